@@ -1,0 +1,20 @@
+"""Layers that give the same elements another shape or order."""
+
+import numpy as np
+
+from graphrt import Constant, Op, Tensor, ops
+from graphrt_numpy.table import Array, Table
+
+
+def view(op: Op, x: Array, *arguments: Array) -> Array:
+    """For an op that changes only the shape, the declaration says all there is."""
+    return x.reshape(op.infer(Tensor(x.shape, x.dtype), *map(Constant, arguments)).shape)
+
+
+FUNCTIONS: Table = {
+    ops.Identity: view,
+    ops.Flatten: view,
+    ops.Reshape: view,
+    ops.Transpose: lambda op, x: x.transpose(op.perm),
+    ops.Concat: lambda op, *inputs: np.concatenate(inputs, op.axis),
+}

@@ -1,0 +1,63 @@
+"""A graph-inference runtime for object detectors."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from graphrt.errors import BackendError, Error, FileError, GraphError, InputError
+
+if TYPE_CHECKING:
+    from graphrt import ops
+    from graphrt.detect.detections import Detections
+    from graphrt.detect.detector import Detector
+    from graphrt.dims import Unknown
+    from graphrt.formats import load
+    from graphrt.graph import Graph
+    from graphrt.model import Model, compile
+    from graphrt.op import Node, Op
+    from graphrt.tensor import Constant, Input, Tensor
+
+__all__ = [
+    "BackendError",
+    "Constant",
+    "Detections",
+    "Detector",
+    "Error",
+    "FileError",
+    "Graph",
+    "GraphError",
+    "Input",
+    "InputError",
+    "Model",
+    "Node",
+    "Op",
+    "Tensor",
+    "Unknown",
+    "compile",
+    "load",
+    "ops",
+]
+
+# Imported on first use, so that `graphrt --help` does not wait for NumPy.
+_HOMES = {
+    "detect.detections": ("Detections",),
+    "detect.detector": ("Detector",),
+    "dims": ("Unknown",),
+    "formats": ("load",),
+    "graph": ("Graph",),
+    "model": ("Model", "compile"),
+    "op": ("Node", "Op"),
+    "tensor": ("Constant", "Input", "Tensor"),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name == "ops":
+            return import_module("graphrt.ops")
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"graphrt.{module}"), name)
+        raise AttributeError(f"module 'graphrt' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

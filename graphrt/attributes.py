@@ -1,0 +1,144 @@
+"""Reads attribute declarations from type annotations, and checks values against them."""
+
+from __future__ import annotations
+
+import numbers
+import types
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal, Union, get_args, get_origin, get_type_hints
+
+import numpy as np
+
+from graphrt.errors import GraphError, unknown
+
+REQUIRED: Any = object()
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A condition on a number (each number of a list), or with `on_list` on the list itself."""
+
+    text: str
+    holds: Callable[[Any], bool]
+    on_list: bool = False
+
+
+def AtLeast(bound: float) -> Rule:
+    return Rule(f">= {bound}", lambda value: value >= bound)
+
+
+def Above(bound: float) -> Rule:
+    # Kernels compute in float32, where a tiny positive number is 0.
+    return Rule(f"> {bound}", lambda value: bool(np.float32(value) > bound))
+
+
+def AtMost(bound: float) -> Rule:
+    return Rule(f"<= {bound}", lambda value: value <= bound)
+
+
+def Length(*lengths: int) -> Rule:
+    return Rule(f"of length {' or '.join(map(str, lengths))}", lambda values: len(values) in lengths, on_list=True)
+
+
+NotEmpty = Rule("not empty", lambda values: len(values) > 0, on_list=True)
+
+
+@dataclass(frozen=True)
+class ByDialect:
+    usual: object
+    exceptions: Mapping[str, object]
+
+
+def by_dialect(usual: object, **exceptions: object) -> Any:
+    """A default that differs in some dialects."""
+    return ByDialect(usual, exceptions)
+
+
+@dataclass(frozen=True)
+class Attribute:
+    name: str
+    kind: Any
+    optional: bool
+    rules: tuple[Rule, ...]
+    doc: str
+    default: Any
+
+    def default_in(self, dialect: object) -> Any:
+        if isinstance(self.default, ByDialect):
+            return self.default.exceptions.get(str(dialect), self.default.usual)
+        return self.default
+
+    def read(self, value: object) -> Any:
+        """`value` in its one canonical form: plain Python numbers, and tuples for lists."""
+        if value is None and self.optional:
+            return None
+        if isinstance(value, np.ndarray | np.generic):
+            value = value.tolist()
+        if get_origin(self.kind) is not Sequence:
+            return self._read_one(value, self.kind, value)
+        if not isinstance(value, list | tuple | range):
+            raise self._wrong(value, "a list")
+        for rule in self.rules:
+            if rule.on_list and not rule.holds(value):
+                raise self._wrong(value, f"a list that is {rule.text}")
+        return tuple(self._read_one(item, get_args(self.kind)[0], value) for item in value)
+
+    def _read_one(self, item: Any, kind: Any, whole: object) -> Any:
+        if get_origin(kind) is Literal:
+            options = get_args(kind)
+            if not isinstance(item, str | int) or item not in options:
+                raise GraphError(unknown(self.name, item, [option or '""' for option in options]))
+            return options[options.index(item)]
+        if kind is bool:
+            if not isinstance(item, numbers.Integral) or item not in (0, 1):
+                raise self._wrong(whole, "true or false")
+            return bool(item)
+        if kind not in (int, float):
+            if not isinstance(item, kind):
+                raise self._wrong(whole, f"a {kind.__name__}")
+            return item
+        is_number = isinstance(item, int | float | np.integer | np.floating) and not isinstance(item, bool)
+        if not (is_number and abs(item) <= _FLOAT32_MAX):
+            raise self._wrong(whole, "a finite number" if kind is float else "a whole number")
+        if kind is int and (item != int(item) or not -(2**63) <= item < 2**63):
+            raise self._wrong(whole, "a whole number of at most 64 bits")
+        rules = [rule for rule in self.rules if not rule.on_list]
+        if not all(rule.holds(item) for rule in rules):
+            subject = "a value" if item is whole else "each value"
+            raise self._wrong(whole, f"{subject} {' and '.join(rule.text for rule in rules)}")
+        return kind(item)
+
+    def _wrong(self, value: object, expected: str) -> GraphError:
+        shown = list(value) if isinstance(value, tuple) else value
+        return GraphError(f"attribute {self.name!r} is {shown!r:.200}, expected {expected}")
+
+
+def declared_attributes(cls: type) -> dict[str, Attribute]:
+    """The annotated fields of `cls` and its bases, `dialect` first because other defaults depend on it."""
+    attributes = {}
+    for name, kind in get_type_hints(cls, include_extras=True).items():
+        if get_origin(kind) is ClassVar:
+            continue
+        kind, *notes = get_args(kind) if get_origin(kind) is Annotated else (kind,)
+        optional = get_origin(kind) in (Union, types.UnionType)
+        rules = tuple(note for note in notes if isinstance(note, Rule))
+        doc = " ".join(note for note in notes if isinstance(note, str))
+        kind = get_args(kind)[0] if optional else kind
+        attributes[name] = Attribute(name, kind, optional, rules, doc, getattr(cls, name, REQUIRED))
+    return dict(sorted(attributes.items(), key=lambda entry: entry[0] != "dialect"))
+
+
+def read_attributes(declared: Mapping[str, Attribute], given: Mapping[str, object]) -> dict[str, Any]:
+    """A checked value for every declared attribute."""
+    for name in given:
+        if name not in declared:
+            raise GraphError(unknown("attribute", name, declared))
+    values: dict[str, Any] = {}
+    for name, attribute in declared.items():
+        value = given[name] if name in given else attribute.default_in(values.get("dialect"))
+        if value is REQUIRED:
+            raise GraphError(f"attribute {name!r} is required")
+        values[name] = attribute.read(value)
+    return values

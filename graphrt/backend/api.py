@@ -1,0 +1,140 @@
+"""What a backend is. A function's life: validate -> configure -> bind -> run."""
+
+from __future__ import annotations
+
+import ctypes
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from graphrt.errors import BackendError, Error
+from graphrt.graph import Graph
+from graphrt.op import Node, Op
+from graphrt.tensor import Array
+
+log = logging.getLogger("graphrt.backend")
+
+
+class Buffer:
+    """Where a tensor lies during a run: a C-contiguous array, which may be another one in the next run.
+
+    Python code reads `array` when it runs. Native code reads the array's address from the int64 at `pointer`.
+    """
+
+    __slots__ = ("_address", "array", "pointer")
+
+    def __init__(self, array: Array) -> None:
+        self._address = ctypes.c_int64()
+        self.pointer = ctypes.addressof(self._address)
+        self.point_to(array)
+
+    def point_to(self, array: Array) -> None:
+        self.array = array
+        self._address.value = array.ctypes.data
+
+
+Run: TypeAlias = Callable[[], Sequence[Array] | None]
+"""Fills the output buffers and returns None.
+
+If an output's shape depends on the data, it returns all the outputs instead: trimmed views of the buffers, which
+have room for the declared capacity, or new arrays.
+"""
+
+
+class Function(ABC):
+    """A node configured for its shapes. Threads share it, so what changes in a run belongs to `bind`'s result."""
+
+    scratch_bytes: int = 0
+    in_place: Sequence[int] = ()
+    """Positions of the inputs whose memory the first output may take."""
+
+    @abstractmethod
+    def bind(self, inputs: Sequence[Buffer | None], outputs: Sequence[Buffer], scratch: Buffer) -> Run: ...
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a factory may know besides the node."""
+
+    backend: str
+    threads: int
+
+
+Validate: TypeAlias = Callable[[Node], str | None]
+"""Gives the reason for refusing a node, or None. Sizes that depend on the data are still Unknown."""
+
+
+@dataclass(frozen=True)
+class Factory:
+    """Both accepts nodes and makes their functions, so that the two cannot disagree."""
+
+    configure: Callable[[Node, Context], Function]
+    validate: Validate | None = None
+
+    def create(self, node: Node, context: Context) -> Function:
+        with Blame(node, context.backend):
+            function = self.configure(node, context)
+        log.info(
+            "Instantiated %s: %s on %s, %s -> %s, %d scratch bytes",
+            *(node.name, node.op.op_name, context.backend, node.operands, list(node.outputs), function.scratch_bytes),
+        )
+        return function
+
+
+Pass: TypeAlias = Callable[[Graph, Callable[[Node], bool]], Graph]
+"""Rewrites a graph for one backend. The second argument tells whether a node is that backend's to rewrite."""
+
+
+@dataclass(frozen=True, eq=False)
+class Backend:
+    """A table from op to factories, tried in order.
+
+    `chain` may join the runs of consecutive steps into one, which returns what the last of them would.
+    """
+
+    name: str
+    functions: Mapping[type[Op], Factory | Sequence[Factory]]
+    passes: Sequence[Pass] = field(default=(), kw_only=True)
+    chain: Callable[[Sequence[Run]], Run] | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        for op in self.functions:
+            if not (isinstance(op, type) and issubclass(op, Op)):
+                raise BackendError(f"backend {self.name!r}: {op!r} is not an op class such as ops.BoxClip")
+            if not all(isinstance(factory, Factory) for factory in self._factories(op)):
+                raise BackendError(f"backend {self.name!r}: {op.__name__} needs a factory, such as from_numpy(f)")
+
+    def _factories(self, op: type[Op]) -> Sequence[Factory]:
+        entry = self.functions.get(op, ())
+        return entry if isinstance(entry, Sequence) else [entry]
+
+    def offer(self, node: Node) -> Factory | str:
+        """The first factory that accepts `node`, or why none does."""
+        reasons = []
+        for factory in self._factories(type(node.op)):
+            with Blame(node, self.name):
+                reason = factory.validate and factory.validate(node)
+            if not reason:
+                return factory
+            reasons.append(str(reason))
+        return "; ".join(reasons) or f"has no function for {node.op.op_name}"
+
+
+class Blame:
+    """Within this, an exception out of a backend's code becomes an error that names the node."""
+
+    def __init__(self, node: Node, backend: str) -> None:
+        self._node = node
+        self._backend = backend
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Error):
+            error.at(self._node.place)
+        elif isinstance(error, Exception):
+            message = f"backend {self._backend!r} failed with {type(error).__name__}: {error}"
+            raise BackendError(message, self._node.place) from error

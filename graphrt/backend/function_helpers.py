@@ -1,0 +1,58 @@
+"""Factories that backends share, in the manner of Arm Compute Library's FunctionHelpers.
+
+`create_x(kernel)` gives a factory that resolves a node's dialect into flat parameters and hands them to
+`kernel(params, node, context)`. That returns the configured function, with the scratch memory it needs.
+Each instantiation is logged to `graphrt.backend` at level INFO.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
+
+from graphrt import ops
+from graphrt.backend.api import Context, Factory, Function, Validate
+from graphrt.backend.params.boxes import BoxClipParams, box_clip_params
+from graphrt.backend.params.priors import Grid, PriorParams, anchor_grid, prior_params
+from graphrt.backend.params.proposals import ProposalSetup, generate_proposals_setup, proposal_setup
+from graphrt.backend.params.suppression import DetectionOutputParams, detection_output_params
+from graphrt.op import Node, Op
+
+_Params = TypeVar("_Params")
+Kernel: TypeAlias = Callable[[_Params, Node, Context], Function]
+
+
+def _create(
+    kinds: tuple[type[Op], ...],
+    resolve: Callable[[Any, Node], _Params],
+    kernel: Kernel[_Params],
+    validate: Validate | None,
+) -> Factory:
+    def accepts(node: Node) -> str | None:
+        if not isinstance(node.op, kinds):
+            return f"its factory is for {' and '.join(kind.__name__ for kind in kinds)}"
+        return validate(node) if validate else None
+
+    return Factory(lambda node, context: kernel(resolve(node.op, node), node, context), accepts)
+
+
+def create_prior_box(kernel: Kernel[PriorParams], validate: Validate | None = None) -> Factory:
+    return _create((ops.PriorBox, ops.PriorBoxClustered), prior_params, kernel, validate)
+
+
+def create_compute_all_anchors(kernel: Kernel[Grid], validate: Validate | None = None) -> Factory:
+    return _create((ops.ComputeAllAnchors,), anchor_grid, kernel, validate)
+
+
+def create_proposal(kernel: Kernel[ProposalSetup], validate: Validate | None = None) -> Factory:
+    return _create((ops.Proposal,), proposal_setup, kernel, validate)
+
+
+def create_generate_proposals(kernel: Kernel[ProposalSetup], validate: Validate | None = None) -> Factory:
+    return _create((ops.GenerateProposals,), generate_proposals_setup, kernel, validate)
+
+
+def create_box_clip(kernel: Kernel[BoxClipParams], validate: Validate | None = None) -> Factory:
+    return _create((ops.BoxClip,), box_clip_params, kernel, validate)
+
+
+def create_detection_output(kernel: Kernel[DetectionOutputParams], validate: Validate | None = None) -> Factory:
+    return _create((ops.DetectionOutput,), detection_output_params, kernel, validate)

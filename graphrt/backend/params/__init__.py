@@ -1,0 +1,1 @@
+"""Dialects resolved into flat parameters: numbers, switches and small tables, so that no kernel knows a dialect."""

@@ -1,0 +1,90 @@
+"""One greedy NMS serves every node; these are its switches, and those of the nodes built on it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from graphrt import ops
+from graphrt.op import Node
+
+UNLIMITED = 2**62
+
+
+class NmsRules(NamedTuple):
+    iou_threshold: float
+    eta: float = 1.0
+    offset: float = 0.0
+    """Added to each side's length: 1 where corners name pixels."""
+    gap_separates: bool = True
+    """Boxes with a gap between them do not overlap, even if `offset` would bridge it."""
+    flipped_survive: bool = True
+    """A box with x2 < x1 or y2 < y1 overlaps nothing."""
+    empty_collide: bool = False
+    """A box of zero area suppresses every other such box."""
+
+
+class Selection(NamedTuple):
+    """How an image's (box, class) pairs become its detections."""
+
+    nms: NmsRules
+    classes: int
+    background: int
+    score_threshold: float
+    top_k: int
+    keep_top_k: int
+    one_top_k: bool
+    """`top_k` counts the candidates of all classes together."""
+    sort_by_class: bool
+
+
+class DetectionOutputParams(NamedTuple):
+    selection: Selection
+    share_location: bool
+    corner_coded: bool
+    has_variances: bool
+    prior_width: float
+    """With `prior_height`, what the priors are divided by."""
+    prior_height: float
+    clip_before: bool
+    clip_after: bool
+    max_x: float
+    max_y: float
+    best_class_only: bool
+    """A prior offers only its best class, which is reported one less."""
+
+
+def limit(top_k: int) -> int:
+    return UNLIMITED if top_k < 0 else min(top_k, UNLIMITED)
+
+
+def detection_output_params(op: ops.DetectionOutput, node: Node) -> DetectionOutputParams:
+    height, width = op.image_size or (math.inf, math.inf)
+    in_pixels = not op.normalized and op.dialect == "caffe"
+    scales_priors = not op.normalized and op.dialect == "openvino"
+    threshold = np.float32(op.score_threshold)
+    if op.decrease_label_id:  # `>=` a number is `>` the one before it.
+        threshold = np.nextafter(threshold, np.float32(-math.inf))
+    selection = Selection(
+        nms=NmsRules(op.iou_threshold, op.eta, offset=float(in_pixels)),
+        classes=op.num_classes,
+        background=op.background_label,
+        score_threshold=float(threshold),
+        top_k=limit(op.nms_top_k),
+        keep_top_k=limit(op.keep_top_k),
+        one_top_k=op.decrease_label_id,
+        sort_by_class=op.sort_by == "class",
+    )
+    return DetectionOutputParams(
+        selection=selection,
+        share_location=op.share_location,
+        corner_coded=op.code_type == "corner",
+        has_variances=not op.variance_encoded_in_target,
+        prior_width=width if scales_priors else 1.0,
+        prior_height=height if scales_priors else 1.0,
+        clip_before=op.clip_before_nms,
+        clip_after=op.clip_after_nms,
+        max_x=width - 1 if in_pixels else 1.0,
+        max_y=height - 1 if in_pixels else 1.0,
+        best_class_only=op.decrease_label_id,
+    )

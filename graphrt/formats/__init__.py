@@ -1,0 +1,36 @@
+"""Readers of model files. Each turns a file into op calls; nothing in a file is ever executed."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+
+from graphrt.formats import zoo
+from graphrt.formats.files import as_path
+from graphrt.formats.foreign import YAML_SUFFIXES, read_foreign
+from graphrt.errors import GraphError, unknown
+from graphrt.graph import Graph
+from graphrt.passes.cut import cut
+
+
+def load(
+    path: str | PathLike[str],
+    weights: str | PathLike[str] | None = None,
+    *,
+    inputs: Sequence[str] | None = None,
+    outputs: Sequence[str] | None = None,
+    parameters: Mapping[str, object] | None = None,
+) -> Graph:
+    """Read a model file, or the zoo entry of that name.
+
+    weights: a file, or the folder that holds the model's files. Not needed if one fitting file lies beside the graph.
+    inputs, outputs: names of tensors at which to cut the graph.
+    parameters: values for the `parameters` that a graph file declares.
+    """
+    file = zoo.locate(path)
+    weights_path = None if weights is None else as_path(weights, "weights")
+    if file.suffix.lower() in YAML_SUFFIXES:
+        from graphrt.formats.yaml_reader import GraphFile
+
+        return GraphFile(file, weights_path).build(inputs, outputs, parameters or {})
+    for name in parameters or {}:
+        raise GraphError(unknown("parameter", name, ()), str(file))
+    return cut(read_foreign(file, weights_path), inputs, outputs)

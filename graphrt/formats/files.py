@@ -1,0 +1,70 @@
+"""Reading and writing files, with errors that name the file and the cause."""
+
+import codecs
+import os
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from graphrt.errors import FileError
+
+
+def as_path(path: object, what: str) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise FileError(f"{what} must be a path, got a {type(path).__name__}")
+    return Path(path)
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        data = path.read_bytes()
+    except (OSError, ValueError) as error:
+        raise FileError(f"cannot read it: {getattr(error, 'strerror', None) or error}", str(path)) from None
+    start = data[:256].lstrip().lower()
+    if start.startswith(b"version https://git-lfs"):
+        raise FileError("this is a Git LFS pointer, not the file itself; fetch it with `git lfs pull`", str(path))
+    if start.startswith((b"<!doctype html", b"<html")):
+        raise FileError("this is an HTML page, not the file itself; download the raw file", str(path))
+    if not data:
+        raise FileError("the file is empty", str(path))
+    return data
+
+
+def read_text(path: Path) -> str:
+    data = read_bytes(path)
+    try:
+        return data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise FileError("this is not UTF-8 text", f"{path}:{line}") from None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A temporary path that becomes `path` at the end, so that the file appears whole or not at all."""
+    temporary = path.parent / f".{path.name}.{uuid.uuid4().hex}"
+    try:
+        yield temporary
+        temporary.replace(path)
+    except OSError as error:
+        raise FileError(f"cannot write it: {error.strerror or error}", str(path)) from None
+    finally:
+        if os.path.lexists(temporary):
+            temporary.unlink()
+
+
+def find_weights(graph: Path, given: Path | None, suffixes: Sequence[str]) -> Path:
+    """The weights file: the given one, else the one that fits in the given folder or beside the graph."""
+    if given is not None and not given.is_dir():
+        return given
+    folder = given or graph.parent
+    fitting = sorted(file for file in folder.iterdir() if file.suffix.lower() in suffixes)
+    fitting = [file for file in fitting if file.stem == graph.stem] or fitting
+    if len(fitting) != 1:
+        found = f"several ({', '.join(file.name for file in fitting)})" if fitting else "none"
+        raise FileError(
+            f"needs a {' or '.join(suffixes)} file and finds {found} in {folder}; name one with --weights or weights=",
+            str(graph),
+        )
+    return fitting[0]

@@ -1,0 +1,22 @@
+"""Chooses the reader for another framework's file, and imports only that one."""
+
+from importlib import import_module
+from pathlib import Path
+
+from graphrt.errors import FileError
+from graphrt.graph import Graph
+
+YAML_SUFFIXES = (".yaml", ".yml")
+_READERS = {".prototxt": "caffe"}
+_GRAPH_FOR_WEIGHTS = {".caffemodel": ".prototxt", ".safetensors": ".yaml"}
+
+
+def read_foreign(path: Path, weights: Path | None) -> Graph:
+    suffix = path.suffix.lower()
+    if suffix in _GRAPH_FOR_WEIGHTS:
+        raise FileError(f"this is a weights file; name the {_GRAPH_FOR_WEIGHTS[suffix]} file as the model", str(path))
+    if suffix not in _READERS:
+        known = ", ".join([*YAML_SUFFIXES, *_READERS])
+        raise FileError(f"cannot tell the model's format from {suffix!r}; expected one of {known}", str(path))
+    graph: Graph = import_module(f"graphrt.formats.{_READERS[suffix]}").read(path, weights)
+    return graph

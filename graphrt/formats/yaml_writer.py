@@ -1,0 +1,96 @@
+"""Writes graph files that load back to an equal graph."""
+
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import yaml
+
+from graphrt.errors import FileError, GraphError
+from graphrt.formats.files import as_path, replacing
+from graphrt.formats.foreign import YAML_SUFFIXES
+from graphrt.formats.tensor_files import write_tensors
+from graphrt.formats.yaml_document import SCALARS
+from graphrt.formats.yaml_reader import VERSION
+from graphrt.graph import Graph
+from graphrt.op import OPS, Node
+from graphrt.tensor import FLOAT, Array, Input
+
+_LARGEST_INLINE = 16
+
+
+class _Line(dict[str, Any]):
+    """A mapping written on one line."""
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes whatever either YAML 1.1 or our reader would not take as a string."""
+
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+
+for _tag, _pattern in SCALARS.items():
+    _Dumper.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", _pattern, None)  # type: ignore[no-untyped-call]
+_Dumper.add_representer(_Line, lambda dumper, line: dumper.represent_mapping("tag:yaml.org,2002:map", line, True))
+
+
+def save_graph(graph: Graph, path: str | PathLike[str]) -> None:
+    file = as_path(path, "the graph file")
+    if file.suffix.lower() not in YAML_SUFFIXES:
+        raise FileError("a graph is saved as .yaml", str(file))
+    names = graph.tensor_names
+    constants = {names[tensor]: tensor.value for tensor in graph.constants}
+    # Text cannot tell one NaN from another, so those go with the large constants.
+    stored = {name: array for name, array in constants.items() if array.size > _LARGEST_INLINE or np.isnan(array).any()}
+    weights = file.with_suffix(".safetensors")
+    outputs = {name: names[tensor] for name, tensor in graph.outputs.items()}
+    sections = {
+        "version": VERSION,
+        "weights": weights.name if stored else None,
+        "inputs": {name: _input(tensor) for name, tensor in graph.inputs.items()},
+        "constants": {name: _constant(array) for name, array in constants.items() if name not in stored},
+        "nodes": [_node(node, graph) for node in graph.nodes],
+        "outputs": list(outputs) if list(outputs) == list(outputs.values()) else outputs,
+    }
+    document = {key: section for key, section in sections.items() if section}
+    text = yaml.dump(document, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True, width=120)
+    with replacing(file) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+        if stored:
+            write_tensors(weights, stored)
+
+
+def _input(tensor: Input) -> _Line:
+    if not all(isinstance(dim, int) or dim.name for dim in tensor.shape):
+        raise GraphError(f"input {tensor.name!r} is {tensor}; to be saved, each unknown size needs a name")
+    line = _Line(shape=[dim if isinstance(dim, int) else dim.name for dim in tensor.shape])
+    if tensor.dtype != FLOAT:
+        line["dtype"] = tensor.dtype.name
+    if tensor.default is not None:
+        line["default"] = tensor.default
+    return line
+
+
+def _constant(array: Array) -> object:
+    if array.size == 0:
+        return _Line(value=[], dtype=array.dtype.name, shape=array.shape)
+    if array.dtype == FLOAT:
+        # The shortest decimals, unless reading them by way of float64 would round differently.
+        short = array.astype(str).astype(np.float64)
+        return (short if np.array_equal(short.astype(FLOAT), array) else array).tolist()
+    return _Line(value=array.tolist(), dtype=array.dtype.name)
+
+
+def _node(node: Node, graph: Graph) -> dict[str, object]:
+    if node.op.op_name not in OPS:
+        raise GraphError("a private op cannot be saved", node.place)
+    names = graph.tensor_names
+    spec: dict[str, object] = {"op": node.op.op_name}
+    if graph.node_names[node] != names[node.outputs[0]]:
+        spec["name"] = graph.node_names[node]
+    spec["inputs"] = [tensor and names[tensor] for tensor in node.inputs]
+    spec["outputs"] = [names[tensor] for tensor in node.outputs]
+    if attributes := node.op.attributes:
+        spec["attrs"] = _Line(attributes)
+    return spec

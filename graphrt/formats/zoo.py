@@ -1,0 +1,27 @@
+"""Finds the graph files that ship with graphrt by name."""
+
+from os import PathLike
+from pathlib import Path
+
+import graphrt_models
+from graphrt.errors import FileError, unknown
+from graphrt.formats.files import as_path
+
+
+def entries() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(Path(graphrt_models.__file__).parent.glob("*/*.yaml"))}
+
+
+def locate(model: str | PathLike[str]) -> Path:
+    """The file that `model` names: itself, or a zoo entry."""
+    path = as_path(model, "the model")
+    if path.is_file():
+        return path
+    known = entries()
+    if str(model) in known:
+        return known[str(model)]
+    if path.is_dir():
+        raise FileError("is a folder, expected a model file or a zoo name", str(path))
+    if path.suffix or len(path.parts) > 1:
+        raise FileError("no such file", str(path))
+    raise FileError(f"no such file, and an {unknown('zoo name', str(model), known)}")

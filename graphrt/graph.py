@@ -1,0 +1,133 @@
+"""A graph: named outputs and the nodes behind them. It knows nothing of layout, devices or memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from os import PathLike
+from typing import TypeVar
+
+from graphrt.errors import GraphError, unknown
+from graphrt.op import Node
+from graphrt.tensor import Constant, Input, Tensor
+
+_Named = TypeVar("_Named", Node, Tensor)
+
+
+class Graph:
+    """The nodes that lead to `outputs`. It never changes: a pass builds a new one.
+
+    `inputs` fixes the order of the inputs and may list unused ones. `keep` holds on to tensors that no output needs,
+    so that they are saved and can be chosen as outputs later.
+    """
+
+    def __init__(self, outputs: Mapping[str, Tensor], *, inputs: Iterable[Input] = (), keep: Iterable[Tensor] = ()):
+        if not isinstance(outputs, Mapping) or not outputs:
+            raise GraphError("a graph needs its outputs as a non-empty mapping from name to tensor")
+        for name, tensor in outputs.items():
+            if not isinstance(name, str) or not isinstance(tensor, Tensor):
+                hint = "; this op has several outputs, so choose one" if isinstance(tensor, tuple) else ""
+                raise GraphError(f"output {name!r} is a {type(tensor).__name__}, expected a named tensor{hint}")
+        self.outputs = dict(outputs)
+        ends = [*self.outputs.values(), *keep]
+        self.nodes = _nodes_behind(ends)
+        """In an order in which they can run."""
+        read = [tensor for node in self.nodes for tensor in node.operands]
+        sources = [tensor for tensor in dict.fromkeys([*inputs, *read, *ends]) if tensor.node is None]
+        self.constants = tuple(tensor for tensor in sources if isinstance(tensor, Constant))
+        self.inputs: dict[str, Input] = {}
+        for tensor in sources:
+            if isinstance(tensor, Input):
+                if self.inputs.setdefault(tensor.name, tensor) is not tensor:
+                    raise GraphError(f"two different inputs are named {tensor.name!r}")
+            elif not isinstance(tensor, Constant):
+                raise GraphError(f"the tensor {tensor} is no Input, no Constant and no node's output")
+
+    @cached_property
+    def tensor_names(self) -> dict[Tensor, str]:
+        """A unique name for every tensor: its own where it has one that is free."""
+        names: dict[Tensor, str] = {tensor: name for name, tensor in self.inputs.items()}
+        for name, tensor in self.outputs.items():
+            if name not in self.inputs and tensor.name in (None, name):
+                names.setdefault(tensor, name)
+        fallbacks: dict[Tensor, str] = dict.fromkeys(self.constants, "constant")
+        for node in self.nodes:
+            fields = getattr(node.result, "_fields", ())
+            for position, tensor in enumerate(node.outputs):
+                fallbacks[tensor] = f"{node.name}.{fields[position]}" if fields else node.name
+        return _unique_names(names, {tensor: tensor.name for tensor in fallbacks}, fallbacks)
+
+    @cached_property
+    def node_names(self) -> dict[Node, str]:
+        """A unique name for every node, in order; one without its own is called after its first output."""
+        fallbacks = {node: self.tensor_names[node.outputs[0]] for node in self.nodes}
+        names = _unique_names({}, {node: node.site.name for node in self.nodes}, fallbacks)
+        return {node: names[node] for node in self.nodes}
+
+    @cached_property
+    def tensors(self) -> dict[str, Tensor]:
+        return {name: tensor for tensor, name in self.tensor_names.items()} | self.outputs
+
+    def tensor(self, name: str) -> Tensor:
+        if name not in self.tensors:
+            raise GraphError(unknown("tensor", name, self.tensors))
+        return self.tensors[name]
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a YAML graph file, and beside it a .safetensors file if there are large constants."""
+        from graphrt.formats.yaml_writer import save_graph
+
+        save_graph(self, path)
+
+    def _contents(self) -> tuple[object, ...]:
+        names = self.tensor_names
+        return (
+            {name: (tensor.shape, tensor.dtype, tensor.default) for name, tensor in self.inputs.items()},
+            {names[tensor]: (tensor.shape, tensor.dtype, tensor.value.tobytes()) for tensor in self.constants},
+            {
+                name: (node.op, [t and names[t] for t in node.inputs], [names[t] for t in node.outputs])
+                for node, name in self.node_names.items()
+            },
+            [(name, names[tensor]) for name, tensor in self.outputs.items()],
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Graph) and (self is other or self._contents() == other._contents())
+
+    def __hash__(self) -> int:
+        return hash((len(self.nodes), *self.outputs))
+
+    def __repr__(self) -> str:
+        return f"<Graph of {len(self.nodes)} nodes: {self.inputs} -> {self.outputs}>"
+
+
+def _nodes_behind(tensors: Iterable[Tensor]) -> tuple[Node, ...]:
+    found: set[Node] = set()
+    pending = list(tensors)
+    while pending:
+        node = pending.pop().node
+        if node is not None and node not in found:
+            found.add(node)
+            pending += node.operands
+    return tuple(sorted(found, key=lambda node: node.serial))
+
+
+def _unique_names(
+    names: dict[_Named, str], wishes: Mapping[_Named, str | None], fallbacks: Mapping[_Named, str]
+) -> dict[_Named, str]:
+    """Add to `names`: free wishes first, then numbered names for the rest."""
+    taken = set(names.values())
+    for thing, wish in wishes.items():
+        if wish and wish not in taken and thing not in names:
+            names[thing] = wish
+            taken.add(wish)
+    last_number: dict[str, int] = {}
+    for thing, fallback in fallbacks.items():
+        if thing not in names:
+            name = stem = wishes[thing] or fallback
+            while name in taken:
+                last_number[stem] = last_number.get(stem, 1) + 1
+                name = f"{stem}_{last_number[stem]}"
+            names[thing] = name
+            taken.add(name)
+    return names

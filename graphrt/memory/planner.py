@@ -1,0 +1,100 @@
+"""Places blocks in one arena so that no two that are alive together overlap."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from graphrt.errors import Error
+from graphrt.tensor import Array
+
+ALIGNMENT = 64
+
+
+def aligned(size: int) -> int:
+    return -(-size // ALIGNMENT) * ALIGNMENT
+
+
+def allocate(size: int) -> Array:
+    """Uninitialised bytes that start at an aligned address."""
+    try:
+        raw = np.empty(size + ALIGNMENT, np.uint8)
+    except (MemoryError, ValueError):
+        raise Error(f"cannot allocate {size:,} bytes") from None
+    start = -raw.ctypes.data % ALIGNMENT
+    return raw[start : start + size]
+
+
+@dataclass(eq=False)
+class Block:
+    """Bytes that are alive from step `first` to step `last`, both included."""
+
+    size: int
+    first: int
+    last: int
+    takes_over: "Block | None" = None
+    """An earlier block of the same size that dies as this one is written over it."""
+
+
+class MemoryUse(NamedTuple):
+    arena_bytes: int
+    peak_live_bytes: int
+    unshared_bytes: int
+
+
+def place(blocks: Sequence[Block], *, reuse: bool = True, guard: int = 0) -> tuple[dict[Block, int], MemoryUse]:
+    """An offset for each block, with `guard` spare bytes behind it."""
+    slot_of: dict[Block, Block] = {}
+    for block in blocks:
+        if reuse and block.takes_over:
+            slot_of[block] = slot_of[block.takes_over]
+            slot_of[block].last = block.last
+        else:
+            slot_of[block] = Block(aligned(block.size + guard), block.first, block.last)
+    slots = list(dict.fromkeys(slot_of.values()))
+    unshared = sum(slot.size for slot in slot_of.values())
+    if unshared >= 2**62:
+        raise Error(f"cannot allocate {unshared:,} bytes")
+
+    live = np.zeros(max((slot.last for slot in slots), default=0) + 1, np.int64)
+    for slot in slots:
+        live[slot.first : slot.last + 1] += slot.size
+    peak = int(live.max())
+
+    offsets, arena = _end_to_end(slots)
+    for priority in _priorities(live) if reuse else ():
+        if arena > peak:
+            attempt = _tightest_gaps(sorted(slots, key=priority))
+            offsets, arena = min((offsets, arena), attempt, key=lambda placement: placement[1])
+    return {block: offsets[slot] for block, slot in slot_of.items()}, MemoryUse(arena, peak, unshared)
+
+
+def _priorities(live: Array) -> list[Callable[[Block], tuple[int, ...]]]:
+    """Largest first nearly always reaches the peak; the other orders catch most of the rest."""
+    return [
+        lambda slot: (-slot.size, slot.first),
+        lambda slot: (-int(live[slot.first : slot.last + 1].max()), slot.first - slot.last, -slot.size),
+        lambda slot: (-slot.size * (slot.last - slot.first + 1),),
+    ]
+
+
+def _end_to_end(slots: Sequence[Block]) -> tuple[dict[Block, int], int]:
+    offsets, end = {}, 0
+    for slot in slots:
+        offsets[slot] = end
+        end += slot.size
+    return offsets, end
+
+
+def _tightest_gaps(slots: Sequence[Block]) -> tuple[dict[Block, int], int]:
+    size, first, last = np.array([(slot.size, slot.first, slot.last) for slot in slots], np.int64).T.copy()
+    offset = np.zeros_like(size)
+    for index, slot in enumerate(slots):
+        rivals = np.flatnonzero((first[:index] <= slot.last) & (last[:index] >= slot.first))
+        rivals = rivals[np.argsort(offset[rivals])]
+        gap_starts = np.maximum.accumulate(np.concatenate([[0], offset[rivals] + size[rivals]]))
+        gaps = offset[rivals] - gap_starts[:-1]
+        roomy = np.flatnonzero(gaps >= slot.size)
+        offset[index] = gap_starts[roomy[gaps[roomy].argmin()] if len(roomy) else -1]
+    return dict(zip(slots, offset.tolist())), int((offset + size).max())

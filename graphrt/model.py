@@ -1,0 +1,105 @@
+"""A compiled graph: a cache of plans, and a pool of workspaces for each."""
+
+import os
+import threading
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+
+from numpy.typing import ArrayLike
+
+from graphrt.backend.api import Backend
+from graphrt.backend.registry import Preference
+from graphrt.errors import Error, InputError, unknown
+from graphrt.graph import Graph
+from graphrt.plan import Options, Plan
+from graphrt.runtime.feeds import as_array, resolve_shapes
+from graphrt.runtime.workspace import Workspace
+from graphrt.scheduler import Scheduler
+from graphrt.tensor import Array
+
+_PLANS_KEPT = 8
+_MOST_THREADS = 1024
+
+
+class Model:
+    """Made by `compile`. Any number of threads may run it at once."""
+
+    def __init__(self, graph: Graph, preference: Preference, options: Options) -> None:
+        self.graph = graph
+        self.threads = options.threads
+        self._scheduler = Scheduler(graph, preference, options)
+        self._needed = Graph(graph.outputs, inputs=()).inputs.keys()
+        self._plans: OrderedDict[object, tuple[Plan, list[Workspace]]] = OrderedDict()
+        self._planning = threading.Lock()
+        if all(tensor.is_static or tensor.default for tensor in graph.inputs.values()):
+            self.plan()
+
+    def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, Array]:
+        """The outputs by name, as arrays that are the caller's own."""
+        declared = self.graph.inputs
+        if not isinstance(inputs, Mapping):
+            raise InputError(f"run takes a mapping with the inputs {list(declared)}, got a {type(inputs).__name__}")
+        arrays = {}
+        for name, given in inputs.items():
+            if name not in declared:
+                raise InputError(unknown("input", name, declared))
+            arrays[name] = as_array(declared[name], given)
+        if not self._needed <= arrays.keys():
+            missing = [f"{name!r} ({declared[name]})" for name in self._needed if name not in arrays]
+            raise InputError(f"missing input {', '.join(missing)}")
+        plan, idle = self._planned({name: array.shape for name, array in arrays.items()})
+        try:
+            workspace = idle.pop()
+        except IndexError:
+            workspace = Workspace(plan)
+        outputs = workspace.run(arrays)
+        idle.append(workspace)
+        return outputs
+
+    def plan(self, shapes: Mapping[str, Sequence[int]] | None = None) -> Plan:
+        """The plan for these input shapes; an input that is left out takes its default shape."""
+        return self._planned({name: tuple(shape) for name, shape in (shapes or {}).items()})[0]
+
+    def _planned(self, shapes: Mapping[str, tuple[int, ...]]) -> tuple[Plan, list[Workspace]]:
+        names = self.graph.inputs
+        key = tuple(map(shapes.get, names))
+        with self._planning:
+            if key not in self._plans or not shapes.keys() <= names.keys():
+                wanted = {name: x for name, x in names.items() if name in self._needed or name in shapes}
+                resolved = resolve_shapes(wanted, shapes)
+                resolved = {name: shape for name, shape in resolved.items() if name in self._needed}
+                key = tuple(map(resolved.get, names))
+                if key not in self._plans:
+                    self._plans[key] = self._scheduler.plan(resolved), []
+                    if len(self._plans) > _PLANS_KEPT:
+                        self._plans.popitem(last=False)
+            self._plans.move_to_end(key)
+            return self._plans[key]
+
+
+def compile(
+    graph: Graph,
+    backend: str | Backend | Sequence[str | Backend] = "numba",
+    *,
+    threads: int | None = None,
+    fallback: bool = True,
+    optimize: bool = True,
+    reuse_memory: bool = True,
+    debug_memory: bool = False,
+) -> Model:
+    """Make a graph ready to run.
+
+    backend: a name, or several in order of preference.
+    threads: how many threads a run may use; by default, one for each core this process may run on.
+    fallback: give a node that no chosen backend accepts to `numpy`; if false, that is an error.
+    optimize: fold and fuse; if false, every node runs as its own step.
+    reuse_memory: if false, every tensor has bytes of its own.
+    debug_memory: poison dead bytes and check each step for stray writes. Slow.
+    """
+    if not isinstance(graph, Graph):
+        raise Error(f"compile takes a Graph, got a {type(graph).__name__}; graphrt.load reads one from a file")
+    if threads is None:
+        threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    elif not isinstance(threads, int) or isinstance(threads, bool) or not 1 <= threads <= _MOST_THREADS:
+        raise Error(f"threads is {threads!r}, expected a whole number from 1 to {_MOST_THREADS}")
+    return Model(graph, Preference(backend, fallback), Options(threads, optimize, reuse_memory, debug_memory))

@@ -1,0 +1,243 @@
+"""An op is declared once, as a class: fields are its attributes, `infer` gives its inputs and outputs."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import inspect
+import itertools
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, ParamSpec, Protocol, Self, TypeVar, dataclass_transform
+
+from graphrt.attributes import Attribute, declared_attributes, read_attributes
+from graphrt.errors import Error, GraphError, unknown
+from graphrt.tensor import Constant, Tensor, WrongDtype
+
+OPS: dict[str, type[Op]] = {}
+"""Every op that a graph file can name."""
+
+
+class Site(NamedTuple):
+    """Where a node was written (`file:line`), and under what name."""
+
+    origin: str | None
+    name: str | None = None
+
+    def describe(self, op: str) -> str:
+        node = f"node {self.name!r} ({op})" if self.name else f"{op} node"
+        return f"{self.origin}: {node}" if self.origin else node
+
+
+_site: ContextVar[Site | None] = ContextVar("site", default=None)
+
+
+@contextmanager
+def building(origin: str | None, name: str | None = None) -> Iterator[None]:
+    """Within this, new nodes and errors belong to a place in a file rather than to the calling Python line."""
+    token = _site.set(Site(origin, name))
+    try:
+        yield
+    except Error as error:
+        error.at(f"{origin}: node {name!r}" if origin and name else origin)
+        raise
+    finally:
+        _site.reset(token)
+
+
+def _current_site() -> Site:
+    if site := _site.get():
+        return site
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals is globals():
+        frame = frame.f_back
+    return Site(f"{frame.f_code.co_filename}:{frame.f_lineno}")
+
+
+_Inputs = ParamSpec("_Inputs")
+_Outputs = TypeVar("_Outputs", covariant=True)
+
+
+class _Infers(Protocol[_Inputs, _Outputs]):
+    def infer(self, *args: _Inputs.args, **kwargs: _Inputs.kwargs) -> _Outputs: ...
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+class Op:
+    """An operation with its attributes. Calling it on tensors adds a node and returns the node's outputs.
+
+    A subclass defines `infer`, which checks its input tensors and returns new ones for the outputs. It runs when the
+    graph is built, again for each set of input shapes, and during a run if those shapes depend on the data.
+    """
+
+    shape_inputs: ClassVar[tuple[str, ...]] = ()
+    """Inputs of which only the shape is read."""
+    value_inputs: ClassVar[tuple[str, ...]] = ()
+    """Inputs whose `value` decides an output's shape. `infer` sees None there until the value is known."""
+
+    def __init_subclass__(cls, *, private: bool = False) -> None:
+        """A `private` op (a backend's own, or a base class) cannot be named in a graph file."""
+        if private or cls.__name__.startswith("_"):
+            return
+        taken = OPS.get(cls.__name__, cls)
+        if taken.__module__ != cls.__module__ and taken.__module__.startswith("graphrt."):
+            raise GraphError(f"{cls.__module__} declares {cls.__name__}, which is the name of a built-in op")
+        OPS[cls.__name__] = cls
+
+    def __init__(self, *positional: object, **attributes: object) -> None:
+        try:
+            if positional:
+                raise GraphError(f"attributes go by keyword, inputs in a second call: {self.op_name}(a=1)(x)")
+            vars(self).update(read_attributes(self.declared(), attributes))
+            self.check()
+        except Error as error:
+            raise error.at(_current_site().describe(self.op_name)) from None
+
+    def check(self) -> None:
+        """Raise a GraphError if attributes that are each in range do not go together."""
+
+    def part_offsets(self, inputs: Sequence[Tensor]) -> Sequence[int] | None:
+        """If the output is just some leading inputs' bytes laid end to end: where each starts. It may alias them."""
+        return None
+
+    if TYPE_CHECKING:
+
+        def infer(self, *args: Any, **kwargs: Any) -> Any: ...
+
+    @classmethod
+    @functools.cache
+    def declared(cls) -> dict[str, Attribute]:
+        return declared_attributes(cls)
+
+    @classmethod
+    @functools.cache
+    def input_parameters(cls) -> tuple[inspect.Parameter, ...]:
+        return tuple(inspect.signature(cls.infer).parameters.values())[1:]
+
+    @property
+    def op_name(self) -> str:
+        return type(self).__name__
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        """The attributes that differ from their defaults."""
+        values = vars(self)
+        defaults = {name: attribute.default_in(values.get("dialect")) for name, attribute in self.declared().items()}
+        return {name: values[name] for name, default in defaults.items() if values[name] != default}
+
+    def replace(self, **changes: object) -> Self:
+        return type(self)(**{**self.attributes, **changes})
+
+    def named(self, name: str | None) -> Self:
+        """The same op, whose node will carry `name`."""
+        twin = copy.copy(self)
+        vars(twin)["_node_name"] = name
+        return twin
+
+    def __call__(self: _Infers[_Inputs, _Outputs], *args: _Inputs.args, **kwargs: _Inputs.kwargs) -> _Outputs:
+        op: Any = self
+        site = _current_site()
+        site = Site(site.origin, vars(op).get("_node_name") or site.name)
+        roles = [parameter.name for parameter in op.input_parameters()]
+        inputs = list(args)
+        for role in kwargs:
+            if role not in roles[len(args) :]:
+                raise GraphError(unknown("input", role, roles[len(args) :]), site.describe(op.op_name))
+        inputs += [kwargs.get(role) for role in roles[len(args) :] if kwargs]
+        result: _Outputs = Node(op, inputs, site).result
+        return result
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"an op cannot be changed; use replace({name}=...)")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Op) and type(self) is type(other) and self.attributes == other.attributes
+
+    def __hash__(self) -> int:
+        return hash((type(self), *self.attributes.items()))
+
+    def __repr__(self) -> str:
+        return f"{self.op_name}({', '.join(f'{name}={value!r}' for name, value in self.attributes.items())})"
+
+
+def find_op(name: object) -> type[Op]:
+    if not isinstance(name, str) or name not in OPS:
+        raise GraphError(unknown("op", name, sorted(OPS)))
+    return OPS[name]
+
+
+class Node:
+    """An op applied to tensors. An optional input that was left out is None, or missing from the end."""
+
+    _serials = itertools.count()
+
+    def __init__(self, op: Op, inputs: Sequence[Any], site: Site) -> None:
+        self.op = op
+        self.site = site
+        try:
+            self.inputs = tuple(x if x is None or isinstance(x, Tensor) else Constant(x) for x in inputs)
+            while self.inputs and self.inputs[-1] is None:
+                self.inputs = self.inputs[:-1]
+            self.roles = self._match_roles()
+            self.result = self._infer()
+        except Error as error:
+            raise error.at(self.place) from None
+        self.outputs: tuple[Tensor, ...] = (self.result,) if isinstance(self.result, Tensor) else tuple(self.result)
+        for output in self.outputs:
+            output.node = self
+        # A node is made after those it reads, so this number orders any set of nodes.
+        self.serial = next(self._serials)
+
+    @property
+    def name(self) -> str:
+        return self.site.name or self.op.op_name
+
+    @property
+    def place(self) -> str:
+        return self.site.describe(self.op.op_name)
+
+    @property
+    def operands(self) -> list[Tensor]:
+        """The inputs that were given."""
+        return [tensor for tensor in self.inputs if tensor is not None]
+
+    def input(self, role: str) -> Tensor | None:
+        return self.inputs[self.roles.index(role)] if role in self.roles else None
+
+    def with_inputs(self, inputs: Sequence[Tensor | None]) -> Node:
+        return Node(self.op, inputs, self.site)
+
+    def _match_roles(self) -> tuple[str, ...]:
+        """The name of `infer`'s parameter for each input."""
+        parameters = list(self.op.input_parameters())
+        if parameters and parameters[-1].kind is inspect.Parameter.VAR_POSITIONAL:
+            parameters[-1:] *= max(1, len(self.inputs) - len(parameters) + 1)
+        given = self.inputs + (None,) * len(parameters)
+        missing = [p.name for p, tensor in zip(parameters, given) if tensor is None and p.default is p.empty]
+        if missing or len(self.inputs) > len(parameters):
+            expected = ", ".join(p.name if p.default is p.empty else f"{p.name}?" for p in parameters)
+            lack = f"; {missing[0]!r} is missing" if missing else ""
+            raise GraphError(f"got {len(self.operands)} input(s), expected ({expected}){lack}")
+        return tuple(parameter.name for parameter in parameters[: len(self.inputs)])
+
+    def _infer(self) -> Any:
+        while True:
+            try:
+                return self.op.infer(*self.inputs)
+            except GraphError as error:
+                if isinstance(error, WrongDtype) and isinstance(error.tensor, Constant) and error.tensor.adapts:
+                    adapted = Constant(error.tensor.value, error.wanted, name=error.tensor.name)
+                    position = self.inputs.index(error.tensor)
+                    self.inputs = (*self.inputs[:position], adapted, *self.inputs[position + 1 :])
+                    continue
+                got = [
+                    f"{role}{f' = {tensor.name}' if tensor.name not in (None, role) else ''}: {tensor}"
+                    for role, tensor in zip(self.roles, self.inputs)
+                    if tensor is not None
+                ]
+                raise GraphError(f"{error.message}\n  inputs: {'; '.join(got)}") from None
+
+    def __repr__(self) -> str:
+        return f"<{self.place}>"

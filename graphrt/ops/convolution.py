@@ -1,0 +1,142 @@
+"""Layers that slide a window over the axes after the batch and the channels."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal, NamedTuple
+
+from graphrt.attributes import AtLeast, NotEmpty
+from graphrt.dims import Dim, Shape, differ, show
+from graphrt.errors import GraphError
+from graphrt.op import Op
+from graphrt.tensor import Tensor, expect
+
+
+class SlidingAxis(NamedTuple):
+    """How a window moves along one axis, with `auto_pad` and `ceil_mode` resolved."""
+
+    size: int
+    kernel: int
+    stride: int
+    dilation: int
+    pad_before: int
+    pad_after: int
+    out: int
+
+    @property
+    def reach(self) -> int:
+        """The length that all windows cover, from the start of the padding."""
+        return (self.out - 1) * self.stride + (self.kernel - 1) * self.dilation + 1
+
+
+class _Sliding(Op):
+    strides: Annotated[Sequence[int], AtLeast(1), "for each axis; 1 if not given"] = ()
+    dilations: Annotated[Sequence[int], AtLeast(1), "for each axis; 1 if not given"] = ()
+    pads: Annotated[Sequence[int], AtLeast(0), "before each axis, then after each"] = ()
+    auto_pad: Annotated[Literal["NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"], "in place of `pads`"] = "NOTSET"
+
+    def check(self) -> None:
+        if self.auto_pad != "NOTSET" and any(self.pads):
+            raise GraphError(f"give 'pads' or 'auto_pad: {self.auto_pad}', not both")
+
+    def _per_axis(self, rank: int) -> list[tuple[int, int, int, int]]:
+        """(stride, dilation, pad before, pad after) for each axis."""
+        for name, length in (("strides", rank), ("dilations", rank), ("pads", 2 * rank)):
+            if len(values := getattr(self, name)) not in (0, length):
+                raise GraphError(f"attribute {name!r} is {list(values)}, expected {length} values")
+        pads = self.pads or (0,) * 2 * rank
+        return list(zip(self.strides or (1,) * rank, self.dilations or (1,) * rank, pads, pads[rank:]))
+
+    def sliding(self, sizes: Sequence[int], kernel: Sequence[int]) -> list[SlidingAxis]:
+        return [self._slide(size, k, *rest) for size, k, rest in zip(sizes, kernel, self._per_axis(len(kernel)))]
+
+    def _slide(self, size: int, kernel: int, stride: int, dilation: int, before: int, after: int) -> SlidingAxis:
+        span = (kernel - 1) * dilation + 1
+        if self.auto_pad.startswith("SAME"):
+            padding = max(0, (-(-size // stride) - 1) * stride + span - size)
+            before = (padding + (self.auto_pad == "SAME_LOWER")) // 2
+            after = padding - before
+        slack = size + before + after - span
+        out = slack // stride + 1
+        # Rounding up adds a window that overhangs the end, unless it would start in the padding.
+        if getattr(self, "ceil_mode", False):
+            out = -(-slack // stride) + 1
+            out -= (out - 1) * stride >= size + before
+        if out < 1 or size < 1:
+            raise GraphError(f"a window of {span} does not fit an axis of {size} with {before + after} of padding")
+        return SlidingAxis(size, kernel, stride, dilation, before, after, out)
+
+    def _spatial_shape(self, sizes: Shape, kernel: Shape) -> Shape:
+        return tuple(
+            self._slide(size, k, *rest).out
+            if isinstance(size, int) and isinstance(k, int)
+            else (size + rest[2] + rest[3]) // rest[0] + 1
+            for size, k, rest in zip(sizes, kernel, self._per_axis(len(kernel)))
+        )
+
+
+def _expect_map(x: Tensor) -> Shape:
+    if x.rank < 3:
+        raise GraphError(f"input 'x' has shape {show(x.shape)}, expected [N, C, H, W] or another rank of at least 3")
+    return x.shape
+
+
+class _Convolving(_Sliding):
+    group: Annotated[int, AtLeast(1), "channels are split into this many groups"] = 1
+    kernel_shape: Annotated[Sequence[int], AtLeast(1), "if given, must be that of `weights`"] = ()
+
+    def _check_operands(self, x: Tensor, weights: Tensor) -> None:
+        expect(x, "x")
+        spatial: Sequence[Dim | str] = self.kernel_shape or "k" * (len(_expect_map(x)) - 2)
+        shape = expect(weights, "weights", ("M", "C", *spatial))
+        if weights.rank != x.rank or 0 in shape:
+            raise GraphError(f"input 'weights' has shape {show(shape)}, expected rank {x.rank} and no size of 0")
+        if differ(shape[0] // self.group * self.group, shape[0]):
+            raise GraphError(f"'group' is {self.group}, which does not divide the weights' {shape[0]} filters")
+
+
+class Conv(_Convolving):
+    """Convolution of `x [N, C, ...]` with `weights [M, C / group, ...]`, plus `bias [M]`."""
+
+    def infer(self, x: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
+        self._check_operands(x, weights)
+        filters, depth, *kernel = weights.shape
+        if differ(x.shape[1], depth * self.group):
+            raise GraphError(f"input 'x' has {x.shape[1]} channels, expected {depth * self.group} for these weights")
+        if bias is not None:
+            expect(bias, "bias", [filters])
+        return Tensor((x.shape[0], filters, *self._spatial_shape(x.shape[2:], tuple(kernel))))
+
+
+class _Pooling(_Sliding):
+    kernel_shape: Annotated[Sequence[int], AtLeast(1), NotEmpty, "the window"]
+    ceil_mode: Annotated[bool, "round the output size up"] = False
+
+    def infer(self, x: Tensor) -> Tensor:
+        batch, channels, *sizes = _expect_map(x)
+        if len(sizes) != len(self.kernel_shape):
+            raise GraphError(f"'kernel_shape' is {list(self.kernel_shape)}, expected {len(sizes)} values")
+        return Tensor((batch, channels, *self._spatial_shape(tuple(sizes), tuple(self.kernel_shape))), x.dtype)
+
+
+class MaxPool(_Pooling):
+    """The largest value in each window; NaN if the window holds one."""
+
+
+class AveragePool(_Pooling):
+    """The mean of each window."""
+
+    count_include_pad: Annotated[bool, "padding counts as zeros"] = False
+
+
+class _GlobalPooling(Op):
+    def infer(self, x: Tensor) -> Tensor:
+        if 0 in _expect_map(x)[2:]:
+            raise GraphError("input 'x' is an empty map")
+        return Tensor((*expect(x, "x")[:2], *[1] * (x.rank - 2)))
+
+
+class GlobalAveragePool(_GlobalPooling):
+    """The mean of each channel."""
+
+
+class GlobalMaxPool(_GlobalPooling):
+    """The largest value of each channel."""

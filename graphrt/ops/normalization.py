@@ -1,0 +1,45 @@
+"""Layers that rescale values by their neighbours or by stored statistics."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from graphrt.attributes import AtLeast, NotEmpty
+from graphrt.dims import normalize_axes, normalize_axis, show
+from graphrt.errors import GraphError
+from graphrt.op import Op
+from graphrt.tensor import Tensor, expect
+
+
+class BatchNormalization(Op):
+    """`(x - mean) / sqrt(variance + epsilon) * scale + bias`, with one of each for every channel of `x [N, C, ...]`."""
+
+    epsilon: Annotated[float, AtLeast(0), "added to the variance"] = 1e-5
+    momentum: Annotated[float, "used in training only"] = 0.9
+
+    def infer(self, x: Tensor, scale: Tensor, bias: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
+        if len(expect(x, "x")) < 2:
+            raise GraphError(f"input 'x' has shape {show(x.shape)}, expected [N, C, ...]")
+        for role, tensor in (("scale", scale), ("bias", bias), ("mean", mean), ("variance", variance)):
+            expect(tensor, role, [x.shape[1]])
+        return Tensor(x.shape)
+
+
+class Softmax(Op):
+    """`exp(x)`, scaled to add up to 1 along an axis."""
+
+    axis: Annotated[int, "counted from the end if negative"] = -1
+
+    def infer(self, x: Tensor) -> Tensor:
+        normalize_axis(self.axis, x.rank)
+        return Tensor(expect(x, "x"))
+
+
+class L2Normalize(Op):
+    """`x / sqrt(sum(x * x) + epsilon)`, as in SSD's Normalize layer. ONNX's LpNormalization has no epsilon."""
+
+    axes: Annotated[Sequence[int], NotEmpty, "what the sum runs over"] = (1,)
+    epsilon: Annotated[float, AtLeast(0), "added to the sum"] = 1e-10
+
+    def infer(self, x: Tensor) -> Tensor:
+        normalize_axes(self.axes, x.rank)
+        return Tensor(expect(x, "x"))

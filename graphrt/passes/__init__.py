@@ -1,0 +1,1 @@
+"""Graph-to-graph passes, all built on `rewrite`."""

@@ -1,0 +1,194 @@
+"""A plan: the steps for one set of input shapes, and where each tensor lies. It never changes once made."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from graphrt.backend.api import Context, Function
+from graphrt.backend.registry import Assignment
+from graphrt.errors import GraphError
+from graphrt.graph import Graph
+from graphrt.memory.planner import ALIGNMENT, Block, MemoryUse, place
+from graphrt.memory.verifier import Access, verify
+from graphrt.op import Node
+from graphrt.tensor import Tensor
+
+
+@dataclass(frozen=True)
+class Options:
+    threads: int
+    optimize: bool = True
+    reuse_memory: bool = True
+    debug_memory: bool = False
+
+
+def is_late(node: Node) -> bool:
+    """Whether the node must wait for a run to be configured, because its shapes depend on the data."""
+    return any(
+        not tensor.is_static or (tensor.value is None and role in node.op.value_inputs)
+        for role, tensor in zip(node.roles, node.inputs)
+        if tensor is not None
+    )
+
+
+class Step:
+    """A node given to a backend. An alias computes nothing: its output is a view of its input."""
+
+    def __init__(self, name: str, node: Node, assignment: Assignment, threads: int, *, is_alias: bool = False) -> None:
+        self.name = name
+        self.node = node
+        self.assignment = assignment
+        self.is_alias = is_alias
+        self.is_late = is_late(node)
+        self._context = Context(assignment.backend.name, threads)
+        self.function = None if self.is_late or is_alias else self.configure(node)
+
+    @property
+    def op(self) -> str:
+        return self.node.op.op_name
+
+    @property
+    def backend(self) -> str:
+        return self._context.backend
+
+    def configure(self, node: Node) -> Function:
+        return self.assignment.factory.create(node, self._context)
+
+    @cached_property
+    def scratch_bytes(self) -> int:
+        """For a late step, a hint: what it needs with its inputs at capacity."""
+        if self.function or self.is_alias:
+            return self.function.scratch_bytes if self.function else 0
+        try:
+            node = self.node.with_inputs(
+                [t if not t or t.is_static else Tensor(t.room, t.dtype) for t in self.node.inputs]
+            )
+        except GraphError:
+            return 0
+        return 0 if is_late(node) else self.configure(node).scratch_bytes
+
+
+class Aliases:
+    """Which tensors lie inside which. Following the links from any tensor ends at a root, which owns the bytes."""
+
+    def __init__(self) -> None:
+        self._inside: dict[Tensor, tuple[Tensor, int]] = {}
+        self.parts: dict[Tensor, Sequence[Tensor]] = {}
+
+    def root(self, tensor: Tensor) -> tuple[Tensor, int]:
+        offset = 0
+        while tensor in self._inside:
+            tensor, shift = self._inside[tensor]
+            offset += shift
+        return tensor, offset
+
+    def fills_root(self, tensor: Tensor) -> bool:
+        return tensor.is_static and tensor.nbytes == self.root(tensor)[0].nbytes
+
+    def absorb(self, node: Node) -> bool:
+        """Make the node's output share its inputs' bytes, if that leaves the node nothing to do."""
+        offsets = node.op.part_offsets(node.operands)
+        if offsets is None:
+            return False
+        output, parts = node.outputs[0], node.operands[: len(offsets)]
+        if output.is_static and is_late(node):
+            return False  # Its readers are bound once, but its input moves.
+        if len(parts) == 1:
+            self._inside[output] = self.root(parts[0])
+        else:
+            roots = [self.root(part)[0] for part in parts]
+            movable = all(root.node and self.fills_root(part) for root, part in zip(roots, parts))
+            if not movable or len(set(roots)) < len(roots):
+                return False
+            self._inside.update((root, (output, offset)) for root, offset in zip(roots, offsets))
+        self.parts[output] = parts
+        return True
+
+
+class Plan:
+    """`steps` is what executes on each run, and `memory` what that takes.
+
+    Inputs stay in the caller's arrays, and outputs of a known shape are written straight into new ones. All else,
+    scratch included, lies in the arena.
+    """
+
+    def __init__(self, graph: Graph, schedule: Sequence[Step], aliases: Aliases, options: Options) -> None:
+        self.graph = graph
+        self.schedule = tuple(schedule)
+        """The steps, with the aliases among them whose shapes must be found during a run."""
+        self.steps = tuple(step for step in schedule if not step.is_alias)
+        self.aliases = aliases
+        self.options = options
+        # The debug mode watches the arena, so there it holds the inputs and outputs too.
+        self.direct_outputs: dict[Tensor, str] = {}
+        """Roots that are made anew for each run and handed over as the named output."""
+        for name, tensor in graph.outputs.items():
+            root = aliases.root(tensor)[0]
+            if root.node and aliases.fills_root(tensor) and not options.debug_memory:
+                self.direct_outputs.setdefault(root, name)
+        self.spans: dict[Hashable, tuple[int, int]] = {}
+        """Start and stop in the arena of each tensor there, and under a step, of its scratch."""
+        self.memory = self._place()
+        self._verify()
+
+    def _place(self) -> MemoryUse:
+        blocks: dict[Tensor | Step, Block] = {}
+        if self.options.debug_memory:
+            blocks = {x: Block(x.nbytes, 0, len(self.schedule)) for x in self.graph.inputs.values()}
+        for at, step in enumerate(self.schedule):
+            for tensor in step.node.outputs:
+                root = self.aliases.root(tensor)[0]
+                if root.node and root not in self.direct_outputs and root not in blocks:
+                    blocks[root] = Block(root.nbytes, at, at)
+            if step.scratch_bytes:
+                blocks[step] = Block(step.scratch_bytes, at, at)
+        touched = [[*step.node.operands, *step.node.outputs] for step in self.schedule]
+        touched.append(list(self.graph.outputs.values()))
+        for at, tensors in enumerate(touched):
+            for tensor in tensors:
+                if block := blocks.get(self.aliases.root(tensor)[0]):
+                    block.last = max(block.last, at)
+        for at, step in enumerate(self.schedule):
+            self._choose_in_place(at, step, blocks)
+
+        guard = ALIGNMENT if self.options.debug_memory else 0
+        offsets, use = place(list(blocks.values()), reuse=self.options.reuse_memory, guard=guard)
+        self.spans = {key: (offsets[block], offsets[block] + block.size) for key, block in blocks.items()}
+        for tensor in (tensor for node in self.graph.nodes for tensor in node.outputs):
+            root, offset = self.aliases.root(tensor)
+            if root in blocks:
+                start = offsets[blocks[root]] + offset
+                size = tensor.nbytes if tensor.is_static else self._viewed(tensor).nbytes
+                self.spans[tensor] = (start, start + size)
+        return use
+
+    def _viewed(self, tensor: Tensor) -> Tensor:
+        """The tensor whose bytes a view of unknown shape stands for."""
+        while not tensor.is_static and tensor in self.aliases.parts:
+            tensor = self.aliases.parts[tensor][0]
+        return tensor
+
+    def _choose_in_place(self, at: int, step: Step, blocks: dict[Tensor | Step, Block]) -> None:
+        output = step.node.outputs[0]
+        block = blocks.get(self.aliases.root(output)[0])
+        if not (step.function and block and self.aliases.fills_root(output)):
+            return
+        readings: dict[Tensor, list[bool]] = {}
+        for position, tensor in enumerate(step.node.inputs):
+            if tensor is not None:
+                is_safe = position in step.function.in_place and self.aliases.fills_root(tensor)
+                readings.setdefault(self.aliases.root(tensor)[0], []).append(is_safe)
+        for root, safe in readings.items():
+            if all(safe) and root in blocks and (blocks[root].last, blocks[root].size) == (at, block.size):
+                block.takes_over = blocks[root]
+                return
+
+    def _verify(self) -> None:
+        accesses = [Access("inputs", [], list(self.graph.inputs.values()))]
+        for step in self.schedule:
+            inputs = step.node.inputs
+            offered = [inputs[at] for at in step.function.in_place if at < len(inputs)] if step.function else []
+            writes = [] if step.is_alias else [*step.node.outputs, step]
+            accesses.append(Access(step.name, step.node.operands, writes, offered))
+        accesses.append(Access("outputs", list(self.graph.outputs.values()), []))
+        verify(accesses, self.spans, dict(self.aliases.parts.items()), self.memory.arena_bytes)

@@ -1,0 +1,84 @@
+"""From a graph and input shapes to a plan: drop dead nodes, fold, run passes, assign backends, lower."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+
+from graphrt.backend.api import Backend, Blame, Buffer
+from graphrt.backend.registry import Preference
+from graphrt.graph import Graph
+from graphrt.memory.planner import allocate
+from graphrt.op import Node
+from graphrt.passes.fold_affine import fold_affine
+from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
+from graphrt.passes.simplify import reshape_for_transpose, simplify
+from graphrt.plan import Aliases, Options, Plan, Step, is_late
+from graphrt.tensor import Constant, Input, Tensor, frozen
+
+
+class Scheduler:
+    def __init__(self, graph: Graph, preference: Preference, options: Options) -> None:
+        self._preference = preference
+        self._options = options
+        # What holds for any shape is done once, so that plans for different shapes share their weights.
+        self.graph = self._fold(rewrite(graph), {})
+        for node in self.graph.nodes:
+            if not any(type(node.op) in backend.functions for backend in preference.backends):
+                preference.assign(node)
+
+    def plan(self, shapes: Mapping[str, tuple[int, ...]]) -> Plan:
+        sized: dict[Tensor, Tensor] = {
+            self.graph.inputs[name]: Input(name, shape, self.graph.inputs[name].dtype) for name, shape in shapes.items()
+        }
+        graph = self._fold(self.graph, sized)
+        graph = self._specialise(Graph(graph.outputs)) if self._options.optimize else Graph(graph.outputs)
+        aliases, schedule = Aliases(), []
+        for node, name in graph.node_names.items():
+            assignment = self._preference.assign(node)
+            is_alias = self._options.optimize and self._options.reuse_memory and aliases.absorb(node)
+            if not is_alias or is_late(node):
+                schedule.append(Step(name, node, assignment, self._options.threads, is_alias=is_alias))
+        return Plan(graph, schedule, aliases, self._options)
+
+    def _fold(self, graph: Graph, substitutes: Mapping[Tensor, Tensor]) -> Graph:
+        if not self._options.optimize:
+            return rewrite(graph, None, substitutes)
+        graph = simplify(rewrite(graph, self._fold_constant, substitutes))
+        return fold_affine(graph, self._same_owner)
+
+    def _same_owner(self, first: Node, second: Node) -> bool:
+        owner = self._preference.owner(first)
+        return owner is not None and owner is self._preference.owner(second)
+
+    def _owns(self, backend: Backend, node: Node) -> bool:
+        return self._preference.owner(node) is backend
+
+    def _specialise(self, graph: Graph) -> Graph:
+        """Let each backend rewrite the nodes that are its own."""
+        for backend in self._preference.backends:
+            for backend_pass in backend.passes:
+                graph = simplify(backend_pass(graph, partial(self._owns, backend)))
+        return rewrite(rewrite(graph, self._fold_constant), self._drop_idle_transpose)
+
+    def _drop_idle_transpose(self, node: Node, read_once: ReadOnce) -> Replacement:
+        view = reshape_for_transpose(node, read_once)
+        return view if isinstance(view, Tensor) and view.node and self._preference.owner(view.node) else None
+
+    def _fold_constant(self, node: Node, read_once: ReadOnce) -> Replacement:
+        """Compute, on the backend that would have run it, a node whose result is the same in every run."""
+        inputs: list[Buffer | None] = []
+        for role, tensor in zip(node.roles, node.inputs):
+            if tensor is None or tensor.value is not None:
+                inputs.append(None if tensor is None or tensor.value is None else Buffer(tensor.value))
+            elif role in node.op.shape_inputs and tensor.is_static:
+                inputs.append(Buffer(np.broadcast_to(np.zeros((), tensor.dtype), tensor.sizes)))
+            else:
+                return None
+        step = Step(node.name, node, self._preference.assign(node), self._options.threads)
+        assert step.function is not None
+        outputs = [Buffer(allocate(t.nbytes).view(t.dtype).reshape(t.room)) for t in node.outputs]
+        with Blame(node, step.backend):
+            results = step.function.bind(inputs, outputs, Buffer(allocate(step.scratch_bytes)))()
+        arrays = [buffer.array for buffer in outputs] if results is None else results
+        return [Constant(frozen(array), array.dtype) for array in arrays]

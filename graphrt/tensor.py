@@ -1,0 +1,197 @@
+"""The edges of a graph: a shape and a dtype, with the node or the constant behind them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from graphrt.dims import Dim, Shape, Unknown, capacity, differ, show
+from graphrt.errors import GraphError, unknown
+
+if TYPE_CHECKING:
+    from graphrt.op import Node
+
+Array: TypeAlias = NDArray[Any]
+DType: TypeAlias = np.dtype[Any]
+
+FLOAT, INT32, INT64, BOOL = (np.dtype(name) for name in ("float32", "int32", "int64", "bool"))
+DTYPES = ("float32", "float64", "bool", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)))
+_SUPPORTED = frozenset(map(np.dtype, DTYPES))
+
+
+def as_dtype(dtype: DTypeLike) -> DType:
+    """One of the dtypes that a graph can hold; float16 widens to float32."""
+    if isinstance(dtype, str) and dtype not in (*DTYPES, "float16"):
+        raise GraphError(unknown("dtype", dtype, DTYPES))
+    try:
+        result = np.dtype(dtype).newbyteorder("=")
+    except (TypeError, ValueError):
+        raise GraphError(unknown("dtype", dtype, DTYPES)) from None
+    if result == np.float16:
+        return FLOAT
+    if result not in _SUPPORTED:
+        raise GraphError(unknown("dtype", str(result), DTYPES))
+    return result
+
+
+class Tensor:
+    """A value in a graph. Calling an op on tensors gives more of them."""
+
+    node: Node | None = None
+    value: Array | None = None
+
+    def __init__(self, shape: Sequence[Dim], dtype: DType = FLOAT) -> None:
+        self.shape: Shape = tuple(shape)
+        self.dtype = dtype
+        self.name: str | None = None
+
+    def named(self, name: str) -> Self:
+        """Set the name under which the tensor is saved and can be asked for."""
+        self.name = name
+        return self
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def is_static(self) -> bool:
+        return Unknown not in map(type, self.shape)
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The shape, where it is known in full: always so for the inputs of a node being configured."""
+        if not self.is_static:
+            raise GraphError(f"the shape {show(self.shape)} is not known yet")
+        return cast(tuple[int, ...], self.shape)
+
+    @property
+    def room(self) -> tuple[int, ...]:
+        """The shape with each unknown size at its capacity, or at 0 if it has none."""
+        return tuple(capacity(dim) or 0 for dim in self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.room) * self.dtype.itemsize
+
+    def __repr__(self) -> str:
+        return f"{self.dtype}{show(self.shape)}"
+
+
+class Input(Tensor):
+    """A tensor given to each run. A string in `shape` names a size that is chosen then.
+
+    `default` is the shape to plan for when none is given.
+    """
+
+    name: str
+
+    def __init__(
+        self,
+        name: str,
+        shape: Sequence[Dim | str],
+        dtype: DTypeLike = "float32",
+        *,
+        default: Sequence[int] | None = None,
+    ) -> None:
+        if not isinstance(name, str) or not name:
+            raise GraphError(f"an input's name must be a non-empty string, got {name!r}")
+        try:
+            super().__init__(_read_shape(shape), as_dtype(dtype))
+            self.default = None if default is None else Tensor(_read_shape(default)).sizes
+            if self.default is not None and not fits(self.default, self.shape):
+                raise GraphError(f"the default shape {show(self.default)} does not fit {show(self.shape)}")
+        except GraphError as error:
+            raise GraphError(f"input {name!r}: {error.message}") from None
+        self.name = name
+
+
+def _read_shape(shape: object) -> list[Dim]:
+    if not isinstance(shape, list | tuple):
+        raise GraphError(f"a shape is a list of sizes and names, got {shape!r}")
+    dims: list[Dim] = []
+    for size in shape:
+        if isinstance(size, Unknown):
+            dims.append(size)
+        elif isinstance(size, str) and size.isidentifier():
+            dims.append(Unknown(name=size))
+        elif isinstance(size, int | np.integer) and not isinstance(size, bool) and size >= 0:
+            dims.append(int(size))
+        else:
+            raise GraphError(f"a size is a whole number >= 0 or a name such as 'N', got {size!r}")
+    return dims
+
+
+class Constant(Tensor):
+    """A tensor whose value is part of the graph.
+
+    Without a `dtype`, reals become float32. Plain Python whole numbers become int64, or whatever the op
+    that reads them needs, so that `[[0, 0, 15, 15]]` can be an anchor and `[1, -1]` a shape.
+    """
+
+    value: Array
+
+    def __init__(self, value: ArrayLike, dtype: DTypeLike | None = None, *, name: str | None = None) -> None:
+        try:
+            array = np.asarray(value)
+        except (ValueError, TypeError, OverflowError):
+            raise GraphError("a constant is a number or evenly nested lists of numbers") from None
+        if array.dtype.kind not in "biuf":
+            raise GraphError(f"a constant holds numbers, got {value!r:.60}")
+        is_literal = dtype is None and not isinstance(value, np.ndarray | np.generic)
+        self.adapts = is_literal and (array.dtype.kind == "i" or array.size == 0)
+        if dtype is None:
+            dtype = FLOAT if array.dtype.kind == "f" else array.dtype
+        super().__init__(array.shape, as_dtype(dtype))
+        # A read-only array is taken as it is, which spares a copy of every weight.
+        if array.flags.writeable or array.dtype != self.dtype or not (array.flags.c_contiguous and array.flags.aligned):
+            with np.errstate(all="ignore"):
+                converted = array.astype(self.dtype, order="C")
+            if self.dtype.kind != "f" and not np.array_equal(converted, array):
+                raise GraphError(f"the constant's values do not fit {self.dtype}")
+            array = frozen(converted)
+        self.value = array
+        self.name = name
+
+
+def frozen(array: Array) -> Array:
+    """Make an array that nobody else holds read-only, so that a Constant need not copy it."""
+    array.flags.writeable = False
+    return array
+
+
+def fits(shape: Sequence[Dim], pattern: Sequence[Dim | str]) -> bool:
+    return len(shape) == len(pattern) and not any(map(differ, shape, pattern))
+
+
+class WrongDtype(GraphError):
+    """Raised by `expect`, so that a constant without a dtype of its own can be given the wanted one."""
+
+    def __init__(self, tensor: Tensor, role: str, wanted: DType) -> None:
+        super().__init__(f"input {role!r} has dtype {tensor.dtype}, expected {wanted}")
+        self.tensor = tensor
+        self.wanted = wanted
+
+
+def expect(tensor: Tensor, role: str, *patterns: Sequence[Dim | str], dtype: DType | None = FLOAT) -> Shape:
+    """Check an op's input against a dtype and any one of some shapes, in which a string stands for any size."""
+    if patterns and not any(fits(tensor.shape, pattern) for pattern in patterns):
+        expected = " or ".join(dict.fromkeys(map(show, patterns)))
+        ranks = {len(pattern) for pattern in patterns}
+        rank = "" if tensor.rank in ranks else f" (rank {tensor.rank})"
+        raise GraphError(f"input {role!r} has shape {show(tensor.shape)}{rank}, expected {expected}")
+    if dtype is not None and tensor.dtype != dtype:
+        raise WrongDtype(tensor, role, dtype)
+    return tensor.shape
+
+
+def common_dtype(*tensors: Tensor) -> DType:
+    """The dtype that all of an op's operands must share."""
+    dtype = next((t for t in tensors if not (isinstance(t, Constant) and t.adapts)), tensors[0]).dtype
+    for position, tensor in enumerate(tensors):
+        expect(tensor, tensor.name or f"#{position + 1}", dtype=dtype)
+    return dtype

@@ -1,0 +1,1 @@
+"""The zoo: detector entries and example graphs, each one YAML file, found by its name."""

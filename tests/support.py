@@ -1,0 +1,54 @@
+"""What several test modules share."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+import graphrt
+
+ROOT = Path(__file__).parents[1]
+SHARED = Path(os.environ.get("GRAPHRT_SHARED", ROOT.parent / "shared"))
+BACKENDS = ["numpy", "numba"]
+
+# In CI the folder must be there, so nothing is skipped for the lack of it.
+needs_shared = pytest.mark.skipif(
+    not SHARED.is_dir() and not os.environ.get("CI"), reason=f"needs the published models in {SHARED}"
+)
+
+
+def f32(values):
+    return np.array(values, np.float32)
+
+
+def graph_of(op, *arrays):
+    """A one-node graph with an input for each array, and the arrays by name."""
+    feeds = {f"x{i}": np.asarray(array) for i, array in enumerate(arrays) if array is not None}
+    inputs = [
+        None if a is None else graphrt.Input(f"x{i}", np.shape(a), np.asarray(a).dtype) for i, a in enumerate(arrays)
+    ]
+    result = op(*inputs)
+    outputs = result if isinstance(result, tuple) else [result]
+    return graphrt.Graph({f"y{i}": tensor for i, tensor in enumerate(outputs)}), feeds
+
+
+def run_op(backend, op, *arrays, **options):
+    """The op's outputs on one backend alone, with guarded and poisoned memory."""
+    graph, feeds = graph_of(op, *arrays)
+    options = {"fallback": False, "debug_memory": True, "threads": 2} | options
+    outputs = list(graphrt.compile(graph, backend, **options).run(feeds).values())
+    return outputs[0] if len(outputs) == 1 else outputs
+
+
+def published(name):
+    """A published model's graph file, card, inputs and reference tensors."""
+    folder = SHARED / "models" / name
+    card = yaml.safe_load((folder / "card.yaml").read_text())
+    reference = dict(np.load(folder / "reference.npz"))
+    spec = card["input"]
+    x = (reference["pixels"].astype(np.float32) - f32(spec["mean"])[:, None, None]) * f32(spec["scale"])[:, None, None]
+    feeds = {spec["name"]: np.ascontiguousarray(x.transpose(0, 2, 3, 1) if spec["layout"] == "NHWC" else x)}
+    feeds |= {key.removeprefix("input/"): value for key, value in reference.items() if key.startswith("input/")}
+    return folder / card["files"][0]["file"], card, feeds, reference
