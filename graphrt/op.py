@@ -121,6 +121,11 @@ class Op:
         return type(self).__name__
 
     @property
+    def label(self) -> str:
+        """What a plan calls a step of this op. A backend's fused op names what it stands for."""
+        return self.op_name
+
+    @property
     def attributes(self) -> dict[str, Any]:
         """The attributes that differ from their defaults."""
         values = vars(self)

@@ -45,7 +45,7 @@ class Step:
 
     @property
     def op(self) -> str:
-        return self.node.op.op_name
+        return self.node.op.label
 
     @property
     def backend(self) -> str:

@@ -13,7 +13,7 @@ from graphrt.tensor import FLOAT, Array, Constant, Tensor, frozen
 
 def fold_affine(graph: Graph, may_merge: Callable[[Node, Node], bool]) -> Graph:
     def rule(node: Node, read_once: ReadOnce) -> Replacement:
-        affine = _as_affine(node)
+        affine = as_affine(node)
         if affine is None:
             return None
         x, scale, shift = affine
@@ -34,7 +34,7 @@ def fold_affine(graph: Graph, may_merge: Callable[[Node, Node], bool]) -> Graph:
         return rewrite(graph, rule)
 
 
-def _as_affine(node: Node) -> tuple[Tensor, Array, Array] | None:
+def as_affine(node: Node) -> tuple[Tensor, Array, Array] | None:
     """(x, scale, shift) if the node computes `x * scale + shift` with one constant of each per channel."""
     op, operands = node.op, node.operands
     if isinstance(op, ops.BatchNormalization):

@@ -1,0 +1,83 @@
+"""Sets up the tile kernel: chooses the tile, packs the weights, and cuts the work into blocks."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from graphrt.tensor import Array
+from graphrt_numba.function import NOWHERE, NativeFunction, table
+from graphrt_numba.functions.strided import View, copy, dense, fill
+from graphrt_numba.kernels import conv
+from graphrt_numba.kernels.vectors import Activation
+from graphrt_numba.native.kernel import Call, Work
+from graphrt_numba.simd import LANES, REGISTERS, TileShape
+
+# Each leaves registers for a row of weights and a broadcast input. The numbers are measured cycles per multiply-add.
+_TILES = (
+    {TileShape(6, 2): 1.0, TileShape(4, 3): 1.02, TileShape(8, 1): 1.3}
+    if REGISTERS == 16
+    else {TileShape(6, 4): 1.0, TileShape(8, 3): 1.02, TileShape(8, 2): 1.1, TileShape(8, 1): 1.5}
+)
+_LEVEL_1_FLOATS, _LEVEL_2_FLOATS = 3_000, 48_000
+
+
+def choose_tile(filters: int) -> TileShape:
+    """By the filters alone, so that every input size shares one packing and gives the same sums."""
+    return min(_TILES, key=lambda tile: -(-filters // tile.width) * tile.width * _TILES[tile])
+
+
+def packed(
+    f: NativeFunction, position: int, groups: int, filters: int, inner: Sequence[int], strides: Sequence[int]
+) -> Any:
+    """An input as [group, panel, *inner, width], given its strides as [filter, *inner]."""
+    width = choose_tile(filters).width
+    whole, rest = divmod(filters, width)
+    shape = (groups, whole + bool(rest), *inner, width)
+
+    def pack(source: Any, target: Any) -> list[Call]:
+        step, *inner_strides = strides
+        read = (filters * step, width * step, *inner_strides, step)
+        write = dense(target, shape).strides
+        calls = [copy((groups, whole, *inner, width), View(target, write), View(source, read))]
+        if rest:
+            last = View(target + whole * math.prod(shape[2:]), write), View(source + whole * width * step, read)
+            calls = [fill(target, math.prod(shape)), *calls, copy((groups, 1, *inner, rest), *last)]
+        return calls
+
+    return f.prepared(position, (shape, filters, *strides), math.prod(shape), pack)
+
+
+def packed_bias(f: NativeFunction, position: int, groups: int, filters: int) -> Any:
+    if f.input(position) is NOWHERE:
+        return table(np.zeros(groups * (filters + choose_tile(filters).width)))
+    return packed(f, position, groups, filters, (), (1,))
+
+
+def multiply(
+    y: Any,
+    x: Any,
+    origins: Array,
+    taps: Array,
+    run: int,
+    group_stride: int,
+    filters: conv.Filters,
+    threads: int,
+    activation: Activation,
+    residual: Any = NOWHERE,
+) -> Call:
+    tile, pixels, depth = choose_tile(filters.per_group), len(origins), len(taps) * run
+    origins = np.concatenate([origins, origins[-1:].repeat(tile.rows)])
+    patches = conv.Patches(x, table(origins, np.int64), pixels, table(taps, np.int64), len(taps), run, group_stride)
+    panels = filters.groups * -(-filters.per_group // tile.width)
+    # A block's inputs and outputs stay in the first-level cache if all weights do too, and else in the second.
+    cache = _LEVEL_1_FLOATS if panels * tile.width * depth <= _LEVEL_1_FLOATS else _LEVEL_2_FLOATS
+    per_pixel = run * filters.groups + filters.groups * filters.per_group
+    tiles = -(-pixels // tile.rows)
+    blocks = -(-pixels * per_pixel // cache)
+    blocks = max(1, min(tiles, -(-blocks // threads) * threads))
+    block_pixels = max(1, -(-tiles // blocks)) * tile.rows
+    work = Work(-(-pixels // block_pixels) * panels, pixels * panels * tile.width * (depth + 8) / (2 * LANES))
+    shape: Any = tile
+    return conv.convolve(work, shape, y, patches, filters, block_pixels, residual, residual is not NOWHERE, activation)

@@ -1,0 +1,144 @@
+"""Convolution and pooling. The kernels work on NHWC; an NCHW node transposes on the way in and out."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from graphrt import Node, Op, ops
+from graphrt.backend import Context, Factory
+from graphrt.ops.convolution import SlidingAxis
+from graphrt_numba.fused import ChannelsLast
+from graphrt_numba.function import NOWHERE, NativeFunction
+from graphrt_numba.functions import product
+from graphrt_numba.functions.elementwise import activation_of, only_float32
+from graphrt_numba.functions.strided import View, copy, dense, fill, permuted
+from graphrt_numba.kernels import channelwise, conv
+from graphrt_numba.kernels.vectors import Activation
+from graphrt_numba.native.kernel import Call, Work
+from graphrt_numba.simd import LANES
+
+LAYERS = (ops.Conv, ops.MaxPool, ops.AveragePool, ops.GlobalMaxPool, ops.GlobalAveragePool)
+_POINT = SlidingAxis(size=1, kernel=1, stride=1, dilation=1, pad_before=0, pad_after=0, out=1)
+
+
+class _Layer(NamedTuple):
+    """A two-dimensional layer between the pointers `x` and `y`."""
+
+    op: Any
+    x: Any
+    y: Any
+    images: int
+    channels: int
+    down: SlidingAxis
+    across: SlidingAxis
+    activation: Activation
+    planar: bool
+    """`x` is NCHW."""
+
+
+def is_channelwise(op: Op, weights_shape: Sequence[object]) -> bool:
+    return not isinstance(op, ops.Conv) or (op.group > 1 and tuple(weights_shape[:2]) == (op.group, 1))
+
+
+def _one_or_two_axes(node: Node) -> str | None:
+    axes = node.outputs[0].rank - 2
+    return only_float32(node) if axes <= 2 else f"slides over one or two axes, not {axes}"
+
+
+def _lower(f: NativeFunction, op: Any, shape: Sequence[int], x: Any, y: Any, then: Op | None, planar: bool) -> None:
+    """`shape` is the input's, in NCHW order."""
+    images, channels, *sizes = shape
+    weights_shape = f.node.operands[1].sizes if isinstance(op, ops.Conv) else ()
+    if isinstance(op, ops.GlobalMaxPool | ops.GlobalAveragePool):
+        axes = [_POINT._replace(size=size, kernel=size) for size in sizes]
+    else:
+        axes = op.sliding(sizes, weights_shape[2:] or op.kernel_shape)
+    down, across = [_POINT, *axes][-2:]
+    layer = _Layer(op, x, y, images, channels, down, across, activation_of(then), planar)
+    (_channelwise if is_channelwise(op, weights_shape) else _dense)(f, layer)
+
+
+def _channelwise(f: NativeFunction, layer: _Layer) -> None:
+    op, channels, taps = layer.op, layer.channels, layer.down.kernel * layer.across.kernel
+    weights = bias = NOWHERE
+    mode = channelwise.MAXIMUM if isinstance(op, ops.MaxPool | ops.GlobalMaxPool) else channelwise.MEAN
+    if isinstance(op, ops.Conv):
+        mode = channelwise.CONVOLVE
+        weights = _by_tap(f, 1, channels, taps)
+        bias = product.packed_bias(f, 2, 1, channels) if f.input(2) is NOWHERE else _by_tap(f, 2, channels, 1)
+    counts_padding = getattr(op, "count_include_pad", False)
+    sliding = channelwise.Sliding(layer.down, layer.across, channels, weights, bias, counts_padding, layer.activation)
+    rows = layer.images * layer.down.out
+    work = Work(rows, rows * layer.across.out * -(-channels // LANES) * (taps + 4))
+    f.add(channelwise.slide(work, mode, layer.y, layer.x, sliding))
+
+
+def _by_tap(f: NativeFunction, position: int, channels: int, taps: int) -> Any:
+    count = taps * channels + LANES
+
+    def pack(source: Any, target: Any) -> list[Call]:
+        return [fill(target, count), copy((taps, channels), View(target, (channels, 1)), View(source, (1, taps)))]
+
+    return f.prepared(position, "by tap", count, pack)
+
+
+def _dense(f: NativeFunction, layer: _Layer) -> None:
+    down, across, groups = layer.down, layer.across, layer.op.group
+    depth, filters = layer.channels // groups, f.node.operands[1].sizes[0] // groups
+    height, width = (max(axis.reach, axis.pad_before + axis.size) for axis in (down, across))
+    pixel = 1 if layer.planar else layer.channels
+    x = layer.x
+    if (height, width) != (down.size, across.size):
+        x = f.scratch(layer.images * height * width * layer.channels)
+        rows = conv.Padding(down.size, down.pad_before, height)
+        columns = conv.Padding(across.size * pixel, across.pad_before * pixel, width * pixel)
+        count = layer.images * height * layer.channels // pixel
+        f.add(conv.pad_planes(Work(count, count * columns.padded / 3), x, layer.x, rows, columns))
+
+    origins = _offsets(
+        (layer.images, height * width * layer.channels),
+        (down.out, down.stride * width * pixel),
+        (across.out, across.stride * pixel),
+    )
+    ky, kx = (down.kernel, down.dilation * width * pixel), (across.kernel, across.dilation * pixel)
+    if layer.planar:
+        taps, run = _offsets(ky, kx, (depth, height * width)), 1
+    elif kx[1] == depth:  # A row of the window is one run.
+        taps, run = _offsets(ky), across.kernel * depth
+    else:
+        taps, run = _offsets(ky, kx), depth
+    area = down.kernel * across.kernel
+    weights = product.packed(f, 1, groups, filters, (area, depth), (depth * area, 1, area))
+    bank = conv.Filters(weights, product.packed_bias(f, 2, groups, filters), groups, filters)
+    group_stride = depth * height * width if layer.planar else depth
+    threads = f.context.threads
+    f.add(product.multiply(layer.y, x, origins, taps, run, group_stride, bank, threads, layer.activation, f.input(3)))
+
+
+def _offsets(*axes: tuple[int, int]) -> Any:
+    """Of every element of an array with these sizes and strides."""
+    return sum(np.ix_(*(np.arange(size) * stride for size, stride in axes)), np.zeros((), np.int64)).reshape(-1)
+
+
+def _channels_last(node: Node, context: Context) -> NativeFunction:
+    f, op, shape = NativeFunction(node, context), cast(ChannelsLast, node.op), node.operands[0].sizes
+    shape = shape if op.planar_input else (shape[0], shape[3], *shape[1:3])
+    _lower(f, op.layer, shape, f.input(0), f.output(), op.activation, op.planar_input)
+    f.in_place = (3,)
+    return f
+
+
+def _channels_first(node: Node, context: Context) -> NativeFunction:
+    f, shape, out = NativeFunction(node, context), node.operands[0].sizes, node.outputs[0].sizes
+    order = (0, *range(2, len(shape)), 1)
+    x, y = f.scratch(math.prod(shape)), f.scratch(math.prod(out))
+    last, out_last = [shape[axis] for axis in order], [out[axis] for axis in order]
+    f.add(copy(last, dense(x, last), permuted(dense(f.input(0), shape), order)))
+    _lower(f, node.op, shape, x, y, None, planar=False)
+    f.add(copy(out_last, permuted(dense(f.output(), out), order), dense(y, out_last)))
+    return f
+
+
+FUNCTIONS = {**dict.fromkeys(LAYERS, Factory(_channels_first, _one_or_two_axes)), ChannelsLast: Factory(_channels_last)}

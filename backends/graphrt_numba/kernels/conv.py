@@ -1,0 +1,102 @@
+"""Convolution as a matrix product whose left side is never built. Matrix products are its simplest case."""
+
+from typing import NamedTuple
+
+from graphrt_numba.kernels.vectors import Activation, activate, copy_floats, fill_floats, load_part, store_part
+from graphrt_numba.native.kernel import Kernel
+from graphrt_numba.simd import (
+    Floats,
+    Ints,
+    Vec,
+    Window,
+    add_outer_product,
+    load_tile,
+    row_pointers,
+    rows_of,
+    width_of,
+)
+
+
+class Patches(NamedTuple):
+    """Output pixel p of group g reads `run` floats at `data + origins[p] + g * group_stride + taps[t]` for each t."""
+
+    data: Floats
+    origins: Ints
+    """The last is repeated to fill a tile."""
+    pixels: int
+    taps: Ints
+    tap_count: int
+    run: int
+    group_stride: int
+
+
+class Filters(NamedTuple):
+    """In panels as wide as the tile, filled up with zeros."""
+
+    weights: Floats
+    """[group, panel, tap, run, width]"""
+    bias: Floats
+    """[group, panel, width]"""
+    groups: int
+    per_group: int
+
+
+@Kernel
+def convolve(
+    window: Window,
+    tile: Vec,
+    y: Floats,
+    x: Patches,
+    filters: Filters,
+    block_pixels: int,
+    residual: Floats,
+    has_residual: bool,
+    activation: Activation,
+) -> None:
+    """`y[pixel, filter]`. A work item is one panel over one block of pixels, which stays in cache for the next."""
+    width, channels = width_of(tile), filters.groups * filters.per_group
+    per_group = -(-filters.per_group // width)
+    panels = filters.groups * per_group
+    for item in range(window.start, window.stop):
+        block, panel = item // panels, item % panels
+        group, first = panel // per_group, panel % per_group * width
+        columns = min(width, filters.per_group - first)
+        source = x.data + group * x.group_stride
+        for pixel in range(block * block_pixels, min((block + 1) * block_pixels, x.pixels), rows_of(tile)):
+            rows = row_pointers(tile, source, x.origins + pixel)
+            sums = load_tile(tile, filters.bias + panel * width, 0)
+            weights = filters.weights + panel * x.tap_count * x.run * width
+            if x.run == 1:
+                for tap in range(x.tap_count):
+                    sums = add_outer_product(sums, rows, x.taps[tap], weights + tap * width)
+            else:
+                for tap in range(x.tap_count):
+                    for index in range(x.taps[tap], x.taps[tap] + x.run):
+                        sums = add_outer_product(sums, rows, index, weights)
+                        weights += width
+            at, count = pixel * channels + group * filters.per_group + first, min(rows_of(tile), x.pixels - pixel)
+            if has_residual:
+                sums += load_part(tile, residual + at, channels, count, columns)
+            store_part(y + at, channels, activate(sums, activation), count, columns)
+
+
+class Padding(NamedTuple):
+    """Of one axis; of a row, in floats."""
+
+    size: int
+    before: int
+    padded: int
+
+
+@Kernel
+def pad_planes(window: Window, y: Floats, x: Floats, rows: Padding, columns: Padding) -> None:
+    """Surround each plane with zeros. A work item is one padded row."""
+    for item in range(window.start, window.stop):
+        plane, row, target = item // rows.padded, item % rows.padded - rows.before, y + item * columns.padded
+        if 0 <= row < rows.size:
+            end = columns.before + columns.size
+            fill_floats(target, 0.0, columns.before)
+            copy_floats(target + columns.before, x + (plane * rows.size + row) * columns.size, columns.size)
+            fill_floats(target + end, 0.0, columns.padded - end)
+        else:
+            fill_floats(target, 0.0, columns.padded)

@@ -1,0 +1,103 @@
+"""Building blocks on vectors and tiles."""
+
+from math import inf, nan
+from typing import NamedTuple
+
+import numpy as np
+
+from graphrt_numba.simd import (
+    LANES,
+    REGISTERS,
+    Floats,
+    Vec,
+    at_least,
+    at_most,
+    fma,
+    inline,
+    load_first,
+    load_tile,
+    power_of_two,
+    rows_of,
+    select,
+    splat,
+    stack_floats,
+    store_first,
+    store_tile,
+    width_of,
+)
+
+INF: float = np.float32(inf)  # type: ignore[assignment]
+NAN: float = np.float32(nan)  # type: ignore[assignment]
+_LARGEST_TILE = REGISTERS * LANES
+
+IDENTITY, RELU, LEAKY_RELU, SIGMOID = range(4)
+
+
+class Activation(NamedTuple):
+    kind: int = IDENTITY
+    alpha: float = 0.0
+
+
+@inline
+def copy_floats(target: Floats, source: Floats, count: int) -> None:
+    for at in range(0, count, LANES):
+        store_first(target + at, load_first(source + at, count - at, 0.0), count - at)
+
+
+@inline
+def fill_floats(target: Floats, value: float, count: int) -> None:
+    for at in range(0, count, LANES):
+        store_first(target + at, splat(value), count - at)
+
+
+@inline
+def load_part(like: Vec, source: Floats, row_stride: int, rows: int, width: int) -> Vec:
+    """A tile of which only a corner exists in memory; the rest is zero."""
+    if rows != rows_of(like) or width != width_of(like):
+        staged = stack_floats(_LARGEST_TILE)
+        fill_floats(staged, 0.0, rows_of(like) * width_of(like))
+        for row in range(rows):
+            copy_floats(staged + row * width_of(like), source + row * row_stride, width)
+        return load_tile(like, staged, width_of(like))
+    return load_tile(like, source, row_stride)
+
+
+@inline
+def store_part(target: Floats, row_stride: int, tile: Vec, rows: int, width: int) -> None:
+    if rows != rows_of(tile) or width != width_of(tile):
+        staged = stack_floats(_LARGEST_TILE)
+        store_tile(staged, width_of(tile), tile)
+        for row in range(rows):
+            copy_floats(target + row * row_stride, staged + row * width_of(tile), width)
+    else:
+        store_tile(target, row_stride, tile)
+
+
+@inline
+def maximum(a: Vec, b: Vec) -> Vec:
+    """NaN if either is."""
+    return select(b != b, b, at_least(a, b))
+
+
+@inline
+def exp(x: Vec) -> Vec:
+    """Within 2 ulp. Results below 1.7e-38 are 0."""
+    x = at_most(at_least(x, -87.5), 89.0)
+    # Adding and subtracting 1.5 * 2^23 rounds to a whole number.
+    n = fma(x, 1.4426950408889634, 12582912.0) - 12582912.0
+    # ln 2 in two parts, the first short enough for its product with n to be exact.
+    r = fma(n, 2.1219444005469057e-4, fma(n, -0.693359375, x))
+    # The series of 2 * e^r, so that the largest n still has a power of two.
+    series = fma(fma(fma(r, 2.0 / 720.0, 2.0 / 120.0), r, 2.0 / 24.0), r, 2.0 / 6.0)
+    return fma(fma(fma(series, r, 1.0), r, 2.0), r, 2.0) * power_of_two(n - 1.0)
+
+
+@inline
+def activate(x: Vec, activation: Activation) -> Vec:
+    if activation.kind == IDENTITY:
+        return x
+    if activation.kind == RELU:
+        return at_least(x, 0.0)
+    if activation.kind == LEAKY_RELU:
+        return select(x < 0.0, x * activation.alpha, x)
+    return 1.0 / (1.0 + exp(-x))

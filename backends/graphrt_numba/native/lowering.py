@@ -1,0 +1,294 @@
+"""The LLVM code of each primitive that `simd.py` declares."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from graphrt_numba import simd
+from graphrt_numba.native.cpu import IS_ARM, IS_X86, LANES
+from graphrt_numba.native.vector_types import (
+    F32,
+    FLOATS,
+    I1,
+    I32,
+    I64,
+    INTS,
+    REGISTER,
+    VEC,
+    VecType,
+    broadcast,
+    each_register,
+    shuffle,
+    widest,
+)
+
+INTRINSICS: dict[object, Any] = {}
+_INDICES = ir.VectorType(I32, LANES)
+_SCALARS = {"int": types.int64, "float": types.float32, "bool": types.boolean, "None": types.void}
+_DECLARED = {**_SCALARS, "Floats": FLOATS, "Ints": INTS, "Vec": VEC}
+
+Value = Any
+
+
+def _register(primitive: Callable[..., Any], typer: Callable[..., tuple[Any, Any]]) -> None:
+    def definition(typing_context: object, *kinds: Any) -> tuple[Any, Any]:
+        return typer(*kinds)
+
+    declared = inspect.signature(primitive)
+    first = inspect.Parameter("typing_context", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    vars(definition)["__signature__"] = declared.replace(parameters=[first, *declared.parameters.values()])
+    definition.__name__ = primitive.__name__
+    INTRINSICS[primitive] = intrinsic(prefer_literal=True)(definition)
+
+
+def _lowers(primitive: Callable[..., Any], result: Callable[..., Any] | None = None) -> Callable[[Any], None]:
+    """Registers `emit(builder, *arguments)`. A vector comes and goes as a list of registers, with `.kind` its type."""
+    *parameters, returned = primitive.__annotations__.values()
+
+    def decorate(emit: Callable[..., Any]) -> None:
+        def lower(context: Any, builder: Any, signature: Any, values: Sequence[Value]) -> Value:
+            arguments = [
+                _Tile(builder, value, kind) if isinstance(value.type, ir.ArrayType) else value
+                for kind, value in zip(signature.args, values)
+            ]
+            value = emit(builder, *arguments)
+            return cgutils.pack_array(builder, value) if isinstance(value, list) else value
+
+        def typer(*kinds: Any) -> tuple[Any, Any]:
+            wanted = [kind if name == "Vec" else _DECLARED.get(name, kind) for name, kind in zip(parameters, kinds)]
+            return (result(*kinds) if result else _DECLARED[returned])(*wanted), lower
+
+        _register(primitive, typer)
+
+    return decorate
+
+
+class _Tile(list[Value]):
+    def __init__(self, builder: Any, value: Value, kind: Any) -> None:
+        super().__init__(cgutils.unpack_tuple(builder, value))
+        self.kind = kind
+
+
+def _lowers_lanewise(primitive: Callable[..., Any], emit: Callable[..., Value]) -> None:
+    def typer(*kinds: Any) -> tuple[Any, Any]:
+        return (widest(kinds) or types.float32)(*map(types.unliteral, kinds)), each_register(emit)
+
+    _register(primitive, typer)
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Value) -> Value:
+    prototype = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), arguments)
+
+
+def _math(name: str) -> Callable[..., Value]:
+    def emit(builder: Any, *arguments: Value) -> Value:
+        kind = arguments[0].type
+        return _call(builder, f"llvm.{name}.{f'v{LANES}' if kind == REGISTER else ''}f32", kind, *arguments)
+
+    return emit
+
+
+def _power_of_two(builder: Any, exponent: Value) -> Value:
+    # Adding 1.5 * 2^23 leaves a whole number in the low bits, from where it is shifted into the exponent.
+    biased = builder.bitcast(builder.fadd(exponent, broadcast(builder, F32(1.5 * 2**23 + 127))), _INDICES)
+    return builder.bitcast(builder.shl(biased, broadcast(builder, I32(23))), REGISTER)
+
+
+_lowers_lanewise(simd.fma, _math("fmuladd"))
+_lowers_lanewise(simd.sqrt, _math("sqrt"))
+_lowers_lanewise(simd.floor, _math("floor"))
+_lowers_lanewise(simd.round_half_away, _math("round"))
+_lowers_lanewise(simd.select, ir.IRBuilder.select)
+_lowers_lanewise(simd.at_least, lambda b, value, bound: b.select(b.fcmp_ordered("<", value, bound), bound, value))
+_lowers_lanewise(simd.at_most, lambda b, value, bound: b.select(b.fcmp_ordered(">", value, bound), bound, value))
+_lowers_lanewise(simd.power_of_two, _power_of_two)
+
+
+def _vector_at(builder: Any, pointer: Value, offset: int = 0) -> Value:
+    return builder.bitcast(builder.gep(pointer, [I64(offset)]), REGISTER.as_pointer())
+
+
+def _first_lanes(builder: Any, count: Value) -> Value:
+    lanes = broadcast(builder, builder.trunc(count, I32))
+    return builder.icmp_signed("<", ir.Constant(_INDICES, list(range(LANES))), lanes)
+
+
+def _strided(builder: Any, pointer: Value, stride: Value, count: int) -> list[Value]:
+    return [builder.gep(pointer, [builder.mul(stride, I64(index))]) for index in range(count)]
+
+
+def _tile_addresses(builder: Any, kind: Any, pointer: Value, row_stride: Value) -> list[Value]:
+    rows = _strided(builder, pointer, row_stride, kind.rows)
+    return [_vector_at(builder, row, vector * LANES) for row in rows for vector in range(kind.vectors)]
+
+
+def _like_first(*kinds: Any) -> Any:
+    return kinds[0]
+
+
+_lowers(simd.splat)(lambda b, value: [broadcast(b, value)])
+_lowers(simd.load)(lambda b, source: [b.load(_vector_at(b, source), align=4)])
+_lowers(simd.rows_of)(lambda b, like: I64(like.kind.rows))
+_lowers(simd.width_of)(lambda b, like: I64(like.kind.vectors * LANES))
+_lowers(simd.lane_bits)(lambda b, mask: b.zext(b.bitcast(mask[0], ir.IntType(LANES)), I64))
+_lowers(simd.f32)(lambda b, value: value)
+_lowers(simd.float_bits)(lambda b, value: b.sext(b.bitcast(value, I32), I64))
+_lowers(simd.float_from_bits)(lambda b, bits: b.bitcast(b.trunc(bits, I32), F32))
+_lowers(simd.lowest_bit)(lambda b, bits: b.cttz(bits, I1(1)))
+_lowers(simd.count_bits)(lambda b, bits: b.ctpop(bits))
+_lowers(simd.ints_at)(lambda b, address: b.inttoptr(address, I64.as_pointer()))
+_lowers(simd.load_acquire)(lambda b, word: b.load_atomic(word, "acquire", 8))
+_lowers(simd.fetch_add)(lambda b, word, amount: b.atomic_rmw("add", word, amount, "acq_rel"))
+
+
+@_lowers(simd.store)
+def _store(builder: Any, target: Value, value: _Tile) -> None:
+    builder.store(value[0], _vector_at(builder, target), align=4)
+
+
+@_lowers(simd.load_first)
+def _load_first(builder: Any, source: Value, count: Value, fill: Value) -> list[Value]:
+    address, slot = _vector_at(builder, source), cgutils.alloca_once(builder, REGISTER)
+    with builder.if_else(builder.icmp_signed(">=", count, I64(LANES)), likely=True) as (whole, part):
+        with whole:
+            builder.store(builder.load(address, align=4), slot)
+        with part:
+            arguments = address, I32(4), _first_lanes(builder, count), broadcast(builder, fill)
+            builder.store(_call(builder, f"llvm.masked.load.v{LANES}f32.p0", REGISTER, *arguments), slot)
+    return [builder.load(slot)]
+
+
+@_lowers(simd.store_first)
+def _store_first(builder: Any, target: Value, value: _Tile, count: Value) -> None:
+    address = _vector_at(builder, target)
+    with builder.if_else(builder.icmp_signed(">=", count, I64(LANES)), likely=True) as (whole, part):
+        with whole:
+            builder.store(value[0], address, align=4)
+        with part:
+            arguments = value[0], address, I32(4), _first_lanes(builder, count)
+            _call(builder, f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), *arguments)
+
+
+@_lowers(simd.load_strided)
+def _load_strided(builder: Any, source: Value, stride: Value) -> list[Value]:
+    vector = ir.Constant(REGISTER, ir.Undefined)
+    for lane, address in enumerate(_strided(builder, source, stride, LANES)):
+        vector = builder.insert_element(vector, builder.load(address), I32(lane))
+    return [vector]
+
+
+@_lowers(simd.store_strided)
+def _store_strided(builder: Any, target: Value, stride: Value, value: _Tile) -> None:
+    for lane, address in enumerate(_strided(builder, target, stride, LANES)):
+        builder.store(builder.extract_element(value[0], I32(lane)), address)
+
+
+def _fold_lanes(combine: Callable[..., Value]) -> Callable[..., Value]:
+    def emit(builder: Any, value: _Tile) -> Value:
+        vector = value[0]
+        while (half := vector.type.count // 2) > 0:
+            low, high = (shuffle(builder, vector, vector, range(start, start + half)) for start in (0, half))
+            vector = combine(builder, low, high)
+        return builder.extract_element(vector, I32(0))
+
+    return emit
+
+
+_lowers(simd.sum_lanes)(_fold_lanes(ir.IRBuilder.fadd))
+_lowers(simd.max_lanes)(_fold_lanes(lambda b, low, high: b.select(b.fcmp_ordered("<", low, high), high, low)))
+
+
+@_lowers(simd.load_tile, _like_first)
+def _load_tile(builder: Any, like: _Tile, source: Value, row_stride: Value) -> list[Value]:
+    return [builder.load(address, align=4) for address in _tile_addresses(builder, like.kind, source, row_stride)]
+
+
+@_lowers(simd.store_tile)
+def _store_tile(builder: Any, target: Value, row_stride: Value, tile: _Tile) -> None:
+    for register, address in zip(tile, _tile_addresses(builder, tile.kind, target, row_stride)):
+        builder.store(register, address, align=4)
+
+
+@_lowers(simd.transpose, _like_first)
+def _transpose(builder: Any, tile: _Tile) -> list[Value]:
+    """Swaps the off-diagonal blocks of size 1, then 2, then 4, ..."""
+    rows, size = list(tile), 1
+    while size < LANES:
+        upper = [LANES + lane - size if lane & size else lane for lane in range(LANES)]
+        lower = [lane + size for lane in upper]
+        for first in (row for row in range(LANES) if not row & size):
+            pair = rows[first], rows[first + size]
+            rows[first], rows[first + size] = shuffle(builder, *pair, upper), shuffle(builder, *pair, lower)
+        size *= 2
+    return rows
+
+
+@_lowers(simd.row_pointers, lambda like, base, offsets: types.UniTuple(FLOATS, like.rows))
+def _row_pointers(builder: Any, like: _Tile, base: Value, offsets: Value) -> list[Value]:
+    return [
+        builder.gep(base, [builder.load(address)]) for address in _strided(builder, offsets, I64(1), like.kind.rows)
+    ]
+
+
+@_lowers(simd.add_outer_product, _like_first)
+def _add_outer_product(builder: Any, tile: _Tile, rows: _Tile, index: Value, columns: Value) -> list[Value]:
+    panel = [builder.load(_vector_at(builder, columns, vector * LANES), align=4) for vector in range(tile.kind.vectors)]
+    sums, result = iter(tile), []
+    for row in rows:
+        factor = broadcast(builder, builder.load(builder.gep(row, [index])))
+        result += [_math("fmuladd")(builder, factor, column, next(sums)) for column in panel]
+    return result
+
+
+@_lowers(simd.exact_exp)
+def _exact_exp(builder: Any, value: Value) -> Value:
+    return builder.fptrunc(_call(builder, "llvm.exp.f64", ir.DoubleType(), builder.fpext(value, ir.DoubleType())), F32)
+
+
+@_lowers(simd.store_release)
+def _store_release(builder: Any, word: Value, value: Value) -> None:
+    builder.store_atomic(value, word, "release", 8)
+
+
+@_lowers(simd.compare_and_swap)
+def _compare_and_swap(builder: Any, word: Value, expected: Value, value: Value) -> Value:
+    return builder.extract_value(builder.cmpxchg(word, expected, value, "acq_rel", "acquire"), 1)
+
+
+@_lowers(simd.pause)
+def _pause(builder: Any) -> None:
+    if IS_X86:
+        _call(builder, "llvm.x86.sse2.pause", ir.VoidType())
+    elif IS_ARM:  # `yield` takes no time on most cores, so a count of them measures nothing.
+        _call(builder, "llvm.aarch64.isb", ir.VoidType(), I32(15))
+
+
+@_lowers(simd.call_address)
+def _call_address(builder: Any, function: Value, *arguments: Value) -> Value:
+    return builder.call(builder.inttoptr(function, ir.FunctionType(I64, [I64] * 4).as_pointer()), arguments)
+
+
+# These take constants, which Numba offers first as literals and then, if that fails, as plain numbers.
+
+
+def _zero_tile(rows: Any, vectors: Any) -> tuple[Any, Any]:
+    kind = VecType(rows.literal_value, vectors.literal_value)
+    return kind(rows, vectors), lambda context, *_: context.get_constant_null(kind)
+
+
+def _stack(kind: Any, element: Any) -> Callable[[Any], tuple[Any, Any]]:
+    def typer(count: Any) -> tuple[Any, Any]:
+        return kind(count), lambda context, builder, *_: cgutils.alloca_once(builder, element, count.literal_value)
+
+    return typer
+
+
+_register(simd.zero_tile, _zero_tile)
+_register(simd.stack_floats, _stack(FLOATS, F32))
+_register(simd.stack_ints, _stack(INTS, I64))

@@ -1,0 +1,326 @@
+"""The language that kernels are written in: Python as Numba compiles it, with pointers and explicit vectors.
+
+A `Vec` is one register of LANES floats (NEON, AVX2 or AVX-512), or a tile of several; operators and functions work
+on both, and take a scalar for either operand. A float literal is a float32. Nothing is reordered or fused unless
+written so, and nothing is bounds-checked.
+
+This module only declares. `native/lowering.py` holds the LLVM code of each primitive, and is imported only when
+something must be compiled: that keeps Numba out of a warm start.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any, Generic, NamedTuple, Self, TypeAlias, TypeVar
+
+from graphrt_numba.native.cpu import LANES, REGISTERS
+
+__all__ = ["LANES", "REGISTERS"]
+
+_Element = TypeVar("_Element")
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class Pointer(Generic[_Element]):
+    """`p[i]` reads or writes an element; `p + i` moves by elements."""
+
+    if TYPE_CHECKING:
+
+        def __getitem__(self, index: int) -> _Element: ...
+        def __setitem__(self, index: int, value: _Element) -> None: ...
+        def __add__(self, elements: int) -> Self: ...
+
+
+class Floats(Pointer[float]):
+    pass
+
+
+class Ints(Pointer[int]):
+    """Of int64."""
+
+
+class Int32s(Pointer[int]):
+    pass
+
+
+class Mask:
+    """The result of comparing vectors."""
+
+    if TYPE_CHECKING:
+
+        def __and__(self, other: Mask) -> Mask: ...
+        def __or__(self, other: Mask) -> Mask: ...
+        def __invert__(self) -> Mask: ...
+
+
+class Vec:
+    """As a kernel's parameter, a tile of zeros; the kernel is compiled for each `TileShape` that it is given."""
+
+    if TYPE_CHECKING:
+
+        def __add__(self, other: Vec | float) -> Vec: ...
+        def __sub__(self, other: Vec | float) -> Vec: ...
+        def __mul__(self, other: Vec | float) -> Vec: ...
+        def __truediv__(self, other: Vec | float) -> Vec: ...
+        def __radd__(self, other: float) -> Vec: ...
+        def __rsub__(self, other: float) -> Vec: ...
+        def __rmul__(self, other: float) -> Vec: ...
+        def __rtruediv__(self, other: float) -> Vec: ...
+        def __neg__(self) -> Vec: ...
+        def __lt__(self, other: Vec | float) -> Mask: ...
+        def __le__(self, other: Vec | float) -> Mask: ...
+        def __gt__(self, other: Vec | float) -> Mask: ...
+        def __ge__(self, other: Vec | float) -> Mask: ...
+        def __eq__(self, other: Vec | float) -> Mask: ...  # type: ignore[override]
+        def __ne__(self, other: Vec | float) -> Mask: ...  # type: ignore[override]
+
+
+class TileShape(NamedTuple):
+    rows: int
+    vectors: int
+
+    @property
+    def width(self) -> int:
+        return self.vectors * LANES
+
+
+class Window(NamedTuple):
+    """A kernel's first parameter: the work items that this call does, and which of the run's threads it is on."""
+
+    start: int
+    stop: int
+    thread: int
+
+
+Static: TypeAlias = Annotated[int, "static"]
+"""A kernel's parameter that is compiled in, once for each value."""
+
+
+def inline(function: _Function) -> _Function:
+    """A function that kernels can call."""
+    vars(function)["native"] = "inline"
+    return function
+
+
+def _primitive(function: _Function) -> _Function:
+    vars(function)["native"] = "primitive"
+    return function
+
+
+_Number = TypeVar("_Number", Vec, float)
+
+# Vectors.
+
+
+@_primitive
+def splat(value: float) -> Vec:
+    """`value` in every lane."""
+
+
+@_primitive
+def load(source: Floats) -> Vec:
+    """LANES floats, at any alignment."""
+
+
+@_primitive
+def load_first(source: Floats, count: int, fill: float) -> Vec:
+    """The first `count` lanes (all, if there are no more), touching no memory beyond them."""
+
+
+@_primitive
+def load_strided(source: Floats, stride: int) -> Vec:
+    """Lane i is `source[i * stride]`."""
+
+
+@_primitive
+def store(target: Floats, value: Vec) -> None:
+    """The reverse of `load`."""
+
+
+@_primitive
+def store_first(target: Floats, value: Vec, count: int) -> None:
+    """The reverse of `load_first`."""
+
+
+@_primitive
+def store_strided(target: Floats, stride: int, value: Vec) -> None:
+    """The reverse of `load_strided`."""
+
+
+@_primitive
+def fma(a: Vec | float, b: Vec | float, c: Vec | float) -> Vec:
+    """`a * b + c`, in one instruction where there is one."""
+
+
+@_primitive
+def select(mask: Mask, if_true: Vec | float, if_false: Vec | float) -> Vec:
+    """Lane by lane."""
+
+
+@_primitive
+def at_least(value: _Number, bound: _Number | float) -> _Number:
+    """`bound` where `value` is below it. A NaN value stays; a NaN bound is ignored."""
+
+
+@_primitive
+def at_most(value: _Number, bound: _Number | float) -> _Number:
+    """`bound` where `value` is above it."""
+
+
+@_primitive
+def sqrt(value: _Number) -> _Number:
+    """Correctly rounded."""
+
+
+@_primitive
+def floor(value: _Number) -> _Number:
+    """As a float."""
+
+
+@_primitive
+def round_half_away(value: _Number) -> _Number:
+    """C's `round`."""
+
+
+@_primitive
+def power_of_two(exponent: Vec) -> Vec:
+    """For whole exponents from -126 to 127; -127 gives 0."""
+
+
+@_primitive
+def sum_lanes(value: Vec) -> float:
+    """Added pairwise."""
+
+
+@_primitive
+def max_lanes(value: Vec) -> float:
+    """Of lanes that are not NaN."""
+
+
+@_primitive
+def lane_bits(mask: Mask) -> int:
+    """Bit i is lane i."""
+
+
+# Tiles. `like` gives the shape and nothing else.
+
+
+@_primitive
+def zero_tile(rows: int, vectors: int) -> Vec:
+    """Both sizes must be constants."""
+
+
+@_primitive
+def rows_of(like: Vec) -> int:
+    """A constant."""
+
+
+@_primitive
+def width_of(like: Vec) -> int:
+    """In floats; a constant."""
+
+
+@_primitive
+def load_tile(like: Vec, source: Floats, row_stride: int) -> Vec:
+    """With a stride of 0, the same floats in every row."""
+
+
+@_primitive
+def store_tile(target: Floats, row_stride: int, tile: Vec) -> None:
+    """The reverse of `load_tile`."""
+
+
+@_primitive
+def transpose(tile: Vec) -> Vec:
+    """Of LANES rows of one vector."""
+
+
+@_primitive
+def row_pointers(like: Vec, base: Floats, offsets: Ints) -> tuple[Floats, ...]:
+    """`base + offsets[r]` for each row r."""
+
+
+@_primitive
+def add_outer_product(tile: Vec, rows: tuple[Floats, ...], index: int, columns: Floats) -> Vec:
+    """`tile[r, c] + rows[r][index] * columns[c]`: one step of a matrix product."""
+
+
+# Scalars and memory.
+
+
+@_primitive
+def f32(value: float) -> float:
+    """Needed for an int that meets a float32, as the result would be a float64."""
+
+
+@_primitive
+def exact_exp(value: float) -> float:
+    """Rounded from float64, which gives the same bits on every machine and backend."""
+
+
+@_primitive
+def float_bits(value: float) -> int:
+    """The bits of a float32 as a signed number."""
+
+
+@_primitive
+def float_from_bits(bits: int) -> float:
+    """The reverse of `float_bits`."""
+
+
+@_primitive
+def lowest_bit(bits: int) -> int:
+    """The position of the lowest 1 in a number other than 0."""
+
+
+@_primitive
+def count_bits(bits: int) -> int:
+    """How many are 1."""
+
+
+@_primitive
+def stack_floats(count: int) -> Floats:
+    """Uninitialised room that lasts until the calling function returns. `count` must be a constant."""
+
+
+@_primitive
+def stack_ints(count: int) -> Ints:
+    """As `stack_floats`."""
+
+
+# For the thread pool.
+
+
+@_primitive
+def ints_at(address: int) -> Ints:
+    """A pointer from a number."""
+
+
+@_primitive
+def load_acquire(word: Ints) -> int:
+    """Sees all that was written before the matching `store_release` or `fetch_add`."""
+
+
+@_primitive
+def store_release(word: Ints, value: int) -> None:
+    """See `load_acquire`."""
+
+
+@_primitive
+def fetch_add(word: Ints, amount: int) -> int:
+    """Adds atomically, and returns what was there."""
+
+
+@_primitive
+def compare_and_swap(word: Ints, expected: int, value: int) -> bool:
+    """Stores `value` if `expected` is there, and says whether it did."""
+
+
+@_primitive
+def pause() -> None:
+    """Tells the core that this is a waiting loop."""
+
+
+@_primitive
+def call_address(function: int, arguments: int, start: int, stop: int, thread: int) -> int:
+    """Calls a compiled kernel."""
