@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import yaml
 
 import graphrt
+from published import read_published
 
 ROOT = Path(__file__).parents[1]
 SHARED = Path(os.environ.get("GRAPHRT_SHARED", ROOT.parent / "shared"))
@@ -43,12 +43,4 @@ def run_op(backend, op, *arrays, **options):
 
 
 def published(name):
-    """A published model's graph file, card, inputs and reference tensors."""
-    folder = SHARED / "models" / name
-    card = yaml.safe_load((folder / "card.yaml").read_text())
-    reference = dict(np.load(folder / "reference.npz"))
-    spec = card["input"]
-    x = (reference["pixels"].astype(np.float32) - f32(spec["mean"])[:, None, None]) * f32(spec["scale"])[:, None, None]
-    feeds = {spec["name"]: np.ascontiguousarray(x.transpose(0, 2, 3, 1) if spec["layout"] == "NHWC" else x)}
-    feeds |= {key.removeprefix("input/"): value for key, value in reference.items() if key.startswith("input/")}
-    return folder / card["files"][0]["file"], card, feeds, reference
+    return read_published(SHARED / "models" / name)

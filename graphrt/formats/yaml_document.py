@@ -104,25 +104,28 @@ _Loader.add_constructor("tag:yaml.org,2002:map", _Loader.construct_section)
 
 
 def read_document(path: Path) -> Section:
-    text = read_text(path)
+    document = read_value(read_text(path), str(path))
+    if not isinstance(document, Section):
+        raise FileError("expected a mapping with keys such as version, inputs, nodes and outputs", f"{path}:1")
+    return document
+
+
+def read_value(text: str, path: str = "<value>") -> object:
     try:
         _check_size(text, path)
         loader = _Loader(text)
-        loader.file = str(path)
-        document = loader.get_single_data()
+        loader.file = path
+        return loader.get_single_data()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
         tabs = re.match(r" *\t", [*text.split("\n"), ""][line])
         cause = "it is indented with a tab, but YAML needs spaces" if tabs else f"{error.problem} {error.context or ''}"
         raise FileError(f"not valid YAML: {cause.strip()}", f"{path}:{line + 1}") from None
     except (yaml.YAMLError, ValueError, TypeError, KeyError, AttributeError) as error:  # From a value's explicit tag.
-        raise FileError(f"not valid YAML: {error}", str(path)) from None
-    if not isinstance(document, Section):
-        raise FileError("expected a mapping with keys such as version, inputs, nodes and outputs", f"{path}:1")
-    return document
+        raise FileError(f"not valid YAML: {error}", path) from None
 
 
-def _check_size(text: str, path: Path) -> None:
+def _check_size(text: str, path: str) -> None:
     """Refuse what would overflow the parser's stack, or explode when aliases are followed."""
     sizes: dict[str | None, int] = {}
     opened: list[tuple[str | None, int]] = []

@@ -1,0 +1,17 @@
+"""The `graphrt` command. Each subcommand is a thin shell over the Python API, which it imports only when run."""
+
+import click
+
+from graphrt.cli.common import debug_option
+from graphrt.cli.inspect import inspect
+from graphrt.cli.run import run
+
+
+@click.group(commands=[run, inspect], context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="graphrt")
+@debug_option
+def main() -> None:
+    """Run object detectors.
+
+    Exit status: 0 all done, 1 some input failed, 2 the call or the model is wrong.
+    """

@@ -1,0 +1,40 @@
+"""`graphrt inspect`."""
+
+import json
+import re
+
+import click
+
+from graphrt.cli.common import ModelChoice, model_command, pairs, print_table, printable
+from graphrt.errors import InputError
+
+
+@click.command()
+@model_command
+@click.option("--shape", "shapes", multiple=True, metavar="NAME=1x3x480x640", help="An input's shape.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def inspect(choice: ModelChoice, shapes: tuple[str, ...], as_json: bool) -> None:
+    """Show the plan for MODEL: what executes on each run, on which backend, and in how much memory."""
+    sizes = {}
+    for name, text in pairs("--shape", shapes, "NAME=1x3x480x640").items():
+        if not re.fullmatch(r"([0-9]+(x[0-9]+)*)?", text):
+            raise click.UsageError(f"--shape {name}={text}: expected sizes such as 1x3x480x640")
+        sizes[name] = [int(size) for size in text.split("x") if size]
+    model = choice.compiled()
+    try:
+        plan = model.plan(sizes)
+    except InputError as error:
+        raise click.UsageError(f"{error} (--shape NAME=1x3x480x640)") from None
+    ends = {"inputs": plan.graph.inputs, "outputs": plan.graph.outputs}
+    if as_json:
+        report = {side: {name: str(tensor) for name, tensor in tensors.items()} for side, tensors in ends.items()}
+        steps = [{"name": step.name, "op": step.op, "backend": step.backend} for step in plan.steps]
+        click.echo(json.dumps({**report, "steps": steps, "memory": plan.memory._asdict()}, indent=2))
+        return
+    for side, tensors in ends.items():
+        click.echo(printable(f"{side}: {'; '.join(f'{name} {tensor}' for name, tensor in tensors.items()) or 'none'}"))
+    click.echo()
+    rows = [[step.name, step.op, step.backend, ", ".join(map(str, step.node.outputs))] for step in plan.steps]
+    print_table(["step", "op", "backend", "outputs"], rows, left_columns=4)
+    arena, peak, unshared = plan.memory
+    click.echo(f"\n{len(rows)} steps. Arena {arena:,} bytes; at most {peak:,} alive; {unshared:,} without reuse.")

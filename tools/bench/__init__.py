@@ -1,0 +1,1 @@
+"""Benchmarks against other runtimes. `tools/benchmark.py` runs them."""
