@@ -25,7 +25,7 @@ def generate_proposals(
     images = len(scores)
     if not p.channels_last:
         scores, deltas = scores.transpose(0, 2, 3, 1), deltas.transpose(0, 2, 3, 1)
-    deltas = deltas.reshape(images, -1, 4) / np.float32([p.shift_divisor] * 2 + [p.size_divisor] * 2)
+    deltas = deltas.reshape(images, -1, 4) / np.array([p.shift_divisor] * 2 + [p.size_divisor] * 2, np.float32)
     if variances is not None:
         deltas = deltas * variances.reshape(-1, 4)
     anchors = anchors.reshape(-1, 4) if p.anchors_per_map else spread(p.grid, anchors, p.transposed)

@@ -33,7 +33,7 @@ def detection_output(p: DetectionOutputParams, loc: Array, conf: Array, priors: 
     images, count, sets = len(loc), priors.shape[2] // 4, 1 if p.share_location else s.classes
     priors = priors.reshape(*priors.shape[:2], count, 1, 4)
     deltas = loc.reshape(images, count, sets, 4) * (priors[:, 1] if p.has_variances else 1)
-    anchors = priors[:, 0] / np.float32([p.prior_width, p.prior_height] * 2)
+    anchors = priors[:, 0] / np.array([p.prior_width, p.prior_height] * 2, np.float32)
     decoded = anchors + deltas if p.corner_coded else decode(anchors, deltas, s.nms.offset)
 
     detections = [np.zeros((0, 7))]

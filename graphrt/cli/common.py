@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import logging
 import sys
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any
@@ -98,13 +99,13 @@ def model_command(function: Callable[..., None]) -> Callable[..., None]:
             sys.exit(INPUT_FAILED if isinstance(error, graphrt.InputError) and error.place else WRONG_CALL)
 
     for option in reversed(_MODEL_OPTIONS):
-        command = option(command)  # type: ignore[assignment]
+        command = option(command)
     return command
 
 
 def report(error: Exception) -> None:
     if click.get_current_context().meta.get("debug"):
-        logging.getLogger("graphrt").error("", exc_info=error)
+        traceback.print_exception(error)
     is_ours = isinstance(error, graphrt.Error)
     text = str(error) if is_ours else f"unexpected {type(error).__name__}: {error} (--debug shows where)"
     click.echo("error: " + "\n".join(map(printable, text.split("\n"))), err=True)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 
 import click
 
@@ -24,8 +25,8 @@ def inspect(choice: ModelChoice, shapes: tuple[str, ...], as_json: bool) -> None
     try:
         plan = model.plan(sizes)
     except InputError as error:
-        raise click.UsageError(f"{error} (--shape NAME=1x3x480x640)") from None
-    ends = {"inputs": plan.graph.inputs, "outputs": plan.graph.outputs}
+        raise click.UsageError(f"{error}; give shapes as --shape NAME=1x3x480x640") from None
+    ends: dict[str, Mapping[str, object]] = {"inputs": plan.graph.inputs, "outputs": plan.graph.outputs}
     if as_json:
         report = {side: {name: str(tensor) for name, tensor in tensors.items()} for side, tensors in ends.items()}
         steps = [{"name": step.name, "op": step.op, "backend": step.backend} for step in plan.steps]

@@ -30,7 +30,7 @@ def _decode(source: Image.Image | io.BytesIO, place: str | None) -> Array:
     try:
         image = ImageOps.exif_transpose(source if isinstance(source, Image.Image) else Image.open(source))
         if image.mode.startswith("I"):  # Pillow's own conversion would cut 16 bits off at 255.
-            return np.rint(np.clip(np.asarray(image), 0, 65535) / 257).astype(np.uint8)
+            return np.asarray(np.rint(np.clip(np.asarray(image), 0, 65535) / 257), np.uint8)
         if image.has_transparency_data:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
         return np.asarray(image.convert("RGB"))

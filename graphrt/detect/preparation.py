@@ -7,6 +7,7 @@ from typing import Annotated, Literal, NamedTuple
 import numpy as np
 
 from graphrt.attributes import AtLeast, AtMost, Length
+from graphrt.detect.resize import resize
 from graphrt.errors import GraphError, unknown
 from graphrt.tensor import Array
 
@@ -68,8 +69,7 @@ class Preparation:
         else:
             pixels = rgb[..., ::-1] if self.channels == "BGR" else rgb
         canvas = np.full((*self.size, pixels.shape[2]), self.pad_value, np.float32)
-        resized = self._resample(self._resample(pixels, size[1]).swapaxes(0, 1), size[0]).swapaxes(0, 1)
-        canvas[top : top + size[1], left : left + size[0]] = np.rint(resized).clip(0, 255)
+        canvas[top : top + size[1], left : left + size[0]] = resize(pixels, size[1], size[0], self.interpolation)
         values = (canvas - np.array(self.mean, np.float32)) * np.array(self.scale, np.float32)
         return (values.transpose(2, 0, 1) if self.layout == "NCHW" else values)[None], Placement(
             picture, size / picture, corner
@@ -78,21 +78,3 @@ class Preparation:
     def filled(self, name: str, placement: Placement) -> Array:
         facts = dict(zip(_FACTS, (*self.size, min(placement.scale), *placement.scale[::-1], *placement.picture[::-1])))
         return np.array([facts[value] if isinstance(value, str) else value for value in self.fills[name]], np.float32)
-
-    def _resample(self, pixels: Array, count: int) -> Array:
-        """Along the first axis, as OpenCV does it: from pixel centres, with no anti-aliasing."""
-        step = len(pixels) / count
-        if self.interpolation == "nearest":
-            return pixels[(np.arange(count) * step).astype(int)]
-        centres = (np.arange(count) + 0.5) * step - 0.5
-        taps = (
-            np.floor(centres).astype(int)
-            + np.array([0, 1] if self.interpolation == "linear" else [-1, 0, 1, 2])[:, None]
-        )
-        d = np.abs(taps - centres).astype(np.float32)
-        # Keys' cubic with a = -0.75.
-        cubic = np.where(d <= 1, (1.25 * d - 2.25) * d * d + 1, ((-0.75 * d + 3.75) * d - 6) * d + 3)
-        weights = 1 - d if self.interpolation == "linear" else cubic
-        rows = pixels[taps.clip(0, len(pixels) - 1)].astype(np.float32)
-        resampled: Array = (rows * weights[..., None, None]).sum(axis=0)
-        return resampled

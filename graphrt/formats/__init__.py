@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from os import PathLike
 
+from graphrt.errors import GraphError, unknown
 from graphrt.formats import zoo
 from graphrt.formats.files import as_path
 from graphrt.formats.foreign import YAML_SUFFIXES, read_foreign
-from graphrt.errors import GraphError, unknown
 from graphrt.graph import Graph
 from graphrt.passes.cut import cut
 

@@ -18,7 +18,7 @@ else:
 
 _DEEPEST = 64
 _MOST_ALIASED_VALUES = 10_000_000
-_KINDS = {dict: "a mapping", list: "a list", str: "a name", int: "a whole number"}
+_KINDS = {dict: "a mapping", list: "a list", str: "a name", object: "a value"}
 
 # PyYAML follows YAML 1.1, in which 1e-5 is a string, `no` is false and 010 is 8.
 SCALARS = {
@@ -53,7 +53,7 @@ class Section(dict[str, Any]):
         value = self.get(key)
         if value is None and default is not REQUIRED:
             return default
-        if not isinstance(value, kind):
+        if value is None or not isinstance(value, kind):
             got = f"is {value!r:.60}" if key in self else "is missing"
             raise GraphError(f"{key!r} {got}, expected {_KINDS[kind]}", self.place(key))
         return value
@@ -143,4 +143,4 @@ def _check_size(text: str, path: str) -> None:
             aliased += sizes.get(event.anchor, 0)
         if len(opened) > _DEEPEST or aliased > _MOST_ALIASED_VALUES:
             limit = f"nested over {_DEEPEST} deep" if len(opened) > _DEEPEST else "aliases expand too far"
-            raise FileError(limit, f"{path}:{event.start_mark.line + 1}")
+            raise FileError(limit, f"{path}:{event.start_mark.line + 1 if event.start_mark else 1}")

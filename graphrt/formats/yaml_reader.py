@@ -68,7 +68,8 @@ class GraphFile:
 
     def _find(self, section: Section, key: str) -> Path:
         """A file that the graph file names: in the folder given as `weights`, else beside the graph file."""
-        name, given = section.take(key, str), self._given_weights
+        name: str = section.take(key, str)
+        given = self._given_weights
         folders = [self.path.parent]
         if given is not None:
             folders.insert(0, given) if given.is_dir() else folders.append(given.parent)
@@ -114,7 +115,7 @@ class GraphFile:
             with building(section.place(name)):
                 if isinstance(spec, Section):
                     spec.allow("value", "dtype", "shape")
-                    constant = Constant(spec.get("value"), spec.take("dtype", str, None), name=name)
+                    constant = Constant(spec.take("value", object), spec.take("dtype", str, None), name=name)
                     if "shape" in spec:
                         constant = _reshaped(constant, spec.take("shape", list))
                 else:
@@ -122,7 +123,8 @@ class GraphFile:
                 self._define(name, constant, section.place(name))
 
     def _read_node_specs(self) -> list["_NodeSpec"]:
-        specs, named = [], {}
+        specs = []
+        named: dict[str, _NodeSpec] = {}
         for section in self.document.take("nodes", list, []):
             if not isinstance(section, Section):
                 raise GraphError(f"a node is {section!r:.60}, expected a mapping", self.document.place("nodes"))

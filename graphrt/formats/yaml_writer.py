@@ -31,7 +31,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 for _tag, _pattern in SCALARS.items():
-    _Dumper.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", _pattern, None)  # type: ignore[no-untyped-call]
+    _Dumper.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", _pattern, None)
 _Dumper.add_representer(_Line, lambda dumper, line: dumper.represent_mapping("tag:yaml.org,2002:map", line, True))
 
 

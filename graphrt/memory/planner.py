@@ -63,20 +63,18 @@ def place(blocks: Sequence[Block], *, reuse: bool = True, guard: int = 0) -> tup
     peak = int(live.max())
 
     offsets, arena = _end_to_end(slots)
-    for priority in _priorities(live) if reuse else ():
-        if arena > peak:
-            attempt = _tightest_gaps(sorted(slots, key=priority))
+    # Largest first nearly always reaches the peak; the other orders catch most of the rest.
+    attempts: list[tuple[Callable[[Block], tuple[int, ...]], int]] = [
+        (lambda slot: (-slot.size, slot.first), 0),
+        (lambda slot: (slot.first, -slot.last), peak),
+        (lambda slot: (-int(live[slot.first : slot.last + 1].max()), slot.first - slot.last, -slot.size), 0),
+        (lambda slot: (-slot.size * (slot.last - slot.first + 1),), 0),
+    ]
+    for priority, ceiling in attempts:
+        if reuse and arena > peak:
+            attempt = _fill_gaps(sorted(slots, key=priority), ceiling)
             offsets, arena = min((offsets, arena), attempt, key=lambda placement: placement[1])
     return {block: offsets[slot] for block, slot in slot_of.items()}, MemoryUse(arena, peak, unshared)
-
-
-def _priorities(live: Array) -> list[Callable[[Block], tuple[int, ...]]]:
-    """Largest first nearly always reaches the peak; the other orders catch most of the rest."""
-    return [
-        lambda slot: (-slot.size, slot.first),
-        lambda slot: (-int(live[slot.first : slot.last + 1].max()), slot.first - slot.last, -slot.size),
-        lambda slot: (-slot.size * (slot.last - slot.first + 1),),
-    ]
 
 
 def _end_to_end(slots: Sequence[Block]) -> tuple[dict[Block, int], int]:
@@ -87,7 +85,8 @@ def _end_to_end(slots: Sequence[Block]) -> tuple[dict[Block, int], int]:
     return offsets, end
 
 
-def _tightest_gaps(slots: Sequence[Block]) -> tuple[dict[Block, int], int]:
+def _fill_gaps(slots: Sequence[Block], ceiling: int) -> tuple[dict[Block, int], int]:
+    """Each slot in the tightest gap; or right under `ceiling` if it fits there, which suits a plain chain."""
     size, first, last = np.array([(slot.size, slot.first, slot.last) for slot in slots], np.int64).T.copy()
     offset = np.zeros_like(size)
     for index, slot in enumerate(slots):
@@ -97,4 +96,6 @@ def _tightest_gaps(slots: Sequence[Block]) -> tuple[dict[Block, int], int]:
         gaps = offset[rivals] - gap_starts[:-1]
         roomy = np.flatnonzero(gaps >= slot.size)
         offset[index] = gap_starts[roomy[gaps[roomy].argmin()] if len(roomy) else -1]
+        if offset[index] and gap_starts[-1] + slot.size <= ceiling:
+            offset[index] = ceiling - slot.size
     return dict(zip(slots, offset.tolist())), int((offset + size).max())

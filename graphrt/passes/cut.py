@@ -21,12 +21,14 @@ def cut(graph: Graph, inputs: Sequence[str] | None = None, outputs: Sequence[str
         for name, tensor in starts.items()
         if not isinstance(tensor, Input)
     }
-    needed = Graph(rewrite(Graph(ends), substitutes=substitutes).outputs)
+    kept = rewrite(Graph(ends, inputs=graph.inputs.values()), substitutes=substitutes)
+    if inputs is None:
+        return kept  # Inputs that are no longer needed may still be given.
+    needed = Graph(kept.outputs).inputs
     for name in starts:
-        if name not in needed.inputs:
+        if name not in needed:
             raise GraphError(f"tensor {name!r} was chosen as an input, but none of {', '.join(ends)} depends on it")
-    order = [name for name in (*starts, *graph.inputs) if name in needed.inputs]
-    return Graph(needed.outputs, inputs=[needed.inputs[name] for name in order])
+    return Graph(kept.outputs, inputs=[needed[name] for name in (*starts, *graph.inputs) if name in needed])
 
 
 def _names(names: Sequence[str]) -> Sequence[str]:

@@ -63,9 +63,7 @@ def resolve_shapes(declared: Mapping[str, Input], given: Mapping[str, Sequence[i
 def _filled(declared: Input, sizes: Mapping[str, tuple[int, str]]) -> tuple[int, ...]:
     missing = [str(dim) for dim in declared.shape if isinstance(dim, Unknown) and dim.name not in sizes]
     if missing:
-        raise InputError(
-            f"input {declared.name!r} is {show(declared.shape)} with no default for {', '.join(missing)}; give its shape"
-        )
+        raise InputError(f"input {declared.name!r} is {show(declared.shape)} with no default for {', '.join(missing)}")
     return tuple(dim if isinstance(dim, int) else sizes[str(dim)][0] for dim in declared.shape)
 
 

@@ -103,7 +103,7 @@ class Workspace:
         return partial(self._execute, last, chain(runs) if chain and len(runs) > 1 else runs[0], rooms)
 
     def _bind_step(self, step: Step, node: Node, scratch: Buffer) -> Run:
-        inputs = [tensor and self._buffers[tensor] for tensor in step.node.inputs]
+        inputs = [self._buffers[tensor] if tensor else None for tensor in step.node.inputs]
         outputs = [self._buffers[tensor] for tensor in step.node.outputs]
         function = step.function or step.configure(node)
         with Blame(node, step.backend):
@@ -136,7 +136,7 @@ class Workspace:
     def _run_late(self, step: Step, bindings: dict[object, tuple[Node, Run | None]]) -> None:
         """Infer, configure and bind a step for the shapes that this run has brought."""
         planned = step.node
-        arrays = [tensor and self._buffers[tensor].array for tensor in planned.inputs]
+        arrays = [self._buffers[tensor].array if tensor else None for tensor in planned.inputs]
         key = tuple(
             (array.shape, array.tobytes() if role in planned.op.value_inputs else None)
             for role, array in zip(planned.roles, arrays)

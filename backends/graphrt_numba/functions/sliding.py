@@ -9,11 +9,11 @@ import numpy as np
 from graphrt import Node, Op, ops
 from graphrt.backend import Context, Factory
 from graphrt.ops.convolution import SlidingAxis
-from graphrt_numba.fused import ChannelsLast
 from graphrt_numba.function import NOWHERE, NativeFunction
 from graphrt_numba.functions import product
 from graphrt_numba.functions.elementwise import activation_of, only_float32
 from graphrt_numba.functions.strided import View, copy, dense, fill, permuted
+from graphrt_numba.fused import ChannelsLast
 from graphrt_numba.kernels import channelwise, conv
 from graphrt_numba.kernels.vectors import Activation
 from graphrt_numba.native.kernel import Call, Work

@@ -56,7 +56,7 @@ def _loops(shape: Sequence[int], *views: View) -> tuple[Work, strided.Loops, lis
     return (
         Work(items if elements else 0, elements / 3),
         strided.Loops(tables[0], len(outer), rows[0], columns[0], block_rows, block_columns),
-        [strided.Operand(view.data, *rest) for view, *rest in zip(views, tables[1:], rows[1:], columns[1:])],
+        list(map(strided.Operand, (view.data for view in views), tables[1:], rows[1:], columns[1:])),
     )
 
 

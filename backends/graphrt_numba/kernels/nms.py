@@ -16,13 +16,13 @@ def kept_room(boxes: int) -> int:
 class Kept(NamedTuple):
     """The boxes that one NMS has kept so far."""
 
-    count: Ints
+    size: Ints
     floats: Floats
 
 
 @inline
 def start_nms(kept: Kept, iou_threshold: float) -> None:
-    kept.count[0], kept.floats[0] = 0, iou_threshold
+    kept.size[0], kept.floats[0] = 0, iou_threshold
 
 
 @inline
@@ -50,7 +50,7 @@ def iou(box: Box, area: float, block: Floats, offset: float) -> Vec:
 @inline
 def try_to_keep(kept: Kept, box: Box, rules: NmsRules) -> bool:
     """Keep `box` unless a kept one suppresses it."""
-    count, threshold = kept.count[0], kept.floats[0]
+    count, threshold = kept.size[0], kept.floats[0]
     if not (rules.flipped_survive and (box.x2 < box.x1 or box.y2 < box.y1)):
         area = (box.x2 - box.x1 + rules.offset) * (box.y2 - box.y1 + rules.offset)
         for first in range(0, count, LANES):
@@ -65,7 +65,7 @@ def try_to_keep(kept: Kept, box: Box, rules: NmsRules) -> bool:
                 return False
         lane = block_of(kept, count - count % LANES) + count % LANES
         lane[0], lane[LANES], lane[2 * LANES], lane[3 * LANES], lane[4 * LANES] = box.x1, box.y1, box.x2, box.y2, area
-        kept.count[0] = count + 1
+        kept.size[0] = count + 1
     if threshold > 0.5:
         kept.floats[0] = threshold * rules.eta
     return True

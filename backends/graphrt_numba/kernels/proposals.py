@@ -108,12 +108,12 @@ def _is_large(p: ProposalParams, image: Image, box: Box) -> bool:
 
 @inline
 def _overlaps_too_little(kept: Kept, box: Box, image: Image, offset: float) -> bool:
-    for first in range(0, kept.count[0], LANES):
+    for first in range(0, kept.size[0], LANES):
         block = block_of(kept, first)
         width, height = common_side(box.x1, box.x2, block, offset), common_side(box.y1, box.y2, block + LANES, offset)
         x, y = at_least(load(block), box.x1) + width * 0.5, at_least(load(block + LANES), box.y1) + height * 0.5
         hits = (width < image.min_width) | (height < image.min_height) | (x >= image.width) | (y >= image.height)
-        if lane_bits(hits) & filled_lanes(kept.count[0] - first):
+        if lane_bits(hits) & filled_lanes(kept.size[0] - first):
             return True
     return False
 

@@ -51,7 +51,7 @@ def start_selection(selector: Selector, window: Window, scores: Floats, boxes: i
     for label in range(s.classes):
         kept = _kept(selector, window, label)
         start_nms(kept, s.nms.iou_threshold)
-        kept.count[1] = 0
+        kept.size[1] = 0
         _set_floor(selector, window, label, INF if label == s.background else s.score_threshold)
     candidates = Scores(scores, 1, boxes * s.classes, floats_of(selector.floors, window), selector.period)
     return start_ranking(
@@ -62,15 +62,15 @@ def start_selection(selector: Selector, window: Window, scores: Floats, boxes: i
 @inline
 def is_open(selector: Selector, window: Window, label: int) -> bool:
     """Whether a class has places left among its `top_k`."""
-    return _kept(selector, window, label).count[1] < selector.s.top_k
+    return _kept(selector, window, label).size[1] < selector.s.top_k
 
 
 @inline
 def offer(selector: Selector, window: Window, label: int, key: int, box: Box, row: int) -> bool:
     """Give the next candidate to its class's NMS, and record it as `row` if it is kept."""
     kept = _kept(selector, window, label)
-    kept.count[1] += 1
-    if kept.count[1] == selector.s.top_k:  # Later bands need not collect this class.
+    kept.size[1] += 1
+    if kept.size[1] == selector.s.top_k:  # Later bands need not collect this class.
         _set_floor(selector, window, label, INF)
     if not try_to_keep(kept, box, selector.s.nms):
         return False

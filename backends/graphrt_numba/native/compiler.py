@@ -4,46 +4,79 @@ import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import count
 from types import FunctionType
-from typing import Any
+from typing import Any, get_type_hints
 
 import numba
 import numpy as np
 from llvmlite import binding
 from numba import types
-from numba.core.registry import CPUDispatcher
+from numba.core.codegen import CPUCodeLibrary
+from numba.core.compiler import Flags, compile_extra
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from graphrt import BackendError
 from graphrt_numba.native import cpu
-from graphrt_numba.native.lowering import INTRINSICS
+from graphrt_numba.native.lowering import INTRINSICS, as_intrinsic
 from graphrt_numba.native.signature import fields, is_record
 from graphrt_numba.native.vector_types import F32, FLOATS, I32, I64, INT32S, INTS, VecType
 from graphrt_numba.simd import Floats, Int32s, Ints, TileShape, Window
 
 _POINTERS = {Floats: FLOATS, Ints: INTS, Int32s: INT32S}
-_NUMBERS = {int: types.int64, float: types.float32, bool: types.boolean}
-_OPTIONS = {
-    "nopython": True,
-    "error_model": "numpy",
-    "boundscheck": False,
-    "forceinline": True,
-    "no_cpython_wrapper": True,
-    "no_cfunc_wrapper": True,
-    "_nrt": False,
-}
+_NUMBERS: dict[object, Any] = {int: types.int64, float: types.float32, bool: types.boolean}
 _C_LIBRARY = {"exp", "sin", "cos", "sincos", "memcpy", "memmove", "memset"}
 
 
-@functools.cache
-def _jitted(function: Any) -> Any:
-    """`function` for Numba: its helpers and primitives in their compiled forms, and its float literals float32."""
+class _IrLibrary(CPUCodeLibrary):
+    """Only gathers IR. Numba would optimise and generate code for each helper, which triples the time."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        pass
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+def _compile(function: Any, kinds: tuple[Any, ...]) -> Any:
+    """With its helpers and primitives in their compiled forms, and its float literals float32."""
     names = dict(function.__globals__)
     for name in function.__code__.co_names:
         if role := getattr(names.get(name), "native", None):
-            names[name] = INTRINSICS[names[name]] if role == "primitive" else _jitted(names[name])
+            names[name] = INTRINSICS[names[name]] if role == "primitive" else _helper(names[name])
     literals = tuple(np.float32(value) if type(value) is float else value for value in function.__code__.co_consts)
-    twin = FunctionType(function.__code__.replace(co_consts=literals), names, argdefs=function.__defaults__)
-    return CPUDispatcher(twin, targetoptions=dict(_OPTIONS))
+    twin = FunctionType(function.__code__.replace(co_consts=literals), names, closure=function.__closure__)
+    flags = Flags()
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.forceinline = True
+    flags.error_model, flags.nrt, flags.no_rewrites = "numpy", False, True
+    typing, target = cpu_target.typing_context, cpu_target.target_context
+    library = _IrLibrary(target.codegen(), function.__name__)
+    returned = _NUMBERS.get(get_type_hints(function).get("return"))
+    with global_compiler_lock:
+        compiled = compile_extra(typing, target, twin, kinds, returned, flags, {}, library)
+        library.finalize()
+    return compiled
+
+
+@functools.cache
+def _helper(function: Any) -> Any:
+    """A function that kernels call, compiled for each set of tiles that it is given."""
+    compiled_for = functools.cache(functools.partial(_compile, function))
+    hints = list(get_type_hints(function).values())
+
+    def typer(*given: Any) -> tuple[Any, Any]:
+        compiled = compiled_for(tuple(_NUMBERS.get(hint) or types.unliteral(kind) for hint, kind in zip(hints, given)))
+
+        def lower(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> Any:
+            context.add_linking_libs([compiled.library])
+            return context.call_internal(builder, compiled.fndesc, signature, values)
+
+        return compiled.signature, lower
+
+    return as_intrinsic(function, typer)
 
 
 def _numba_type(kind: Any) -> Any:
@@ -90,7 +123,7 @@ def _entry(function: Callable[..., Any], variant: Mapping[str, Any]) -> Any:
         return context.make_tuple(builder, arguments, unpacked)
 
     unpack = intrinsic(lambda typing_context, block: (arguments(block), lower))
-    body = _jitted(function)
+    body = _helper(function)
 
     def checking(block: int, start: int, stop: int, thread: int) -> int:
         return int(body(Window(start, stop, thread), *unpack(block)))
@@ -99,11 +132,7 @@ def _entry(function: Callable[..., Any], variant: Mapping[str, Any]) -> Any:
         body(Window(start, stop, thread), *unpack(block))
         return 0
 
-    entry = CPUDispatcher(
-        plain if function.__annotations__["return"] is None else checking, targetoptions=dict(_OPTIONS)
-    )
-    entry.compile(types.int64(*[types.int64] * 4))
-    return entry.overloads[entry.signatures[0]]
+    return _compile(plain if function.__annotations__["return"] is None else checking, (types.int64,) * 4)
 
 
 def optimised_module(function: Callable[..., Any], variant: Mapping[str, Any], symbol: str) -> binding.ModuleRef:
@@ -114,11 +143,13 @@ def optimised_module(function: Callable[..., Any], variant: Mapping[str, Any], s
         define i64 @{symbol}(i64 %block, i64 %start, i64 %stop, i64 %thread) {{
             %result = alloca i64
             %exception = alloca ptr
-            call i32 @"{compiled.fndesc.mangled_name}"(ptr %result, ptr %exception, i64 %block, i64 %start, i64 %stop, i64 %thread)
+            call i32 @"{compiled.fndesc.mangled_name}"(
+                ptr %result, ptr %exception, i64 %block, i64 %start, i64 %stop, i64 %thread)
             %failed = load i64, ptr %result
             ret i64 %failed
         }}"""
     )
+    module.data_layout = str(cpu.target_machine().target_data)
     for value in (*module.functions, *module.global_variables):
         if not value.is_declaration and value.name != symbol:
             value.linkage = "internal"

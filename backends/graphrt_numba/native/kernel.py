@@ -71,7 +71,11 @@ class Call:
         """For a call with no buffers. Python's lock is released while it runs."""
         block, function = self.block({}), _PROTOTYPE(self.address)
         arguments = block.ctypes.data, 0, self.work.items, 0
-        return lambda alive=(self, block): function(*arguments)
+
+        def run(alive: object = (self, block)) -> None:
+            function(*arguments)
+
+        return run
 
 
 class Kernel(Generic[_Arguments]):

@@ -35,7 +35,9 @@ _DECLARED = {**_SCALARS, "Floats": FLOATS, "Ints": INTS, "Vec": VEC}
 Value = Any
 
 
-def _register(primitive: Callable[..., Any], typer: Callable[..., tuple[Any, Any]]) -> None:
+def as_intrinsic(primitive: Callable[..., Any], typer: Callable[..., tuple[Any, Any]]) -> Any:
+    """What Numba calls in place of `primitive`. `typer(*argument types)` gives a signature and its lowering."""
+
     def definition(typing_context: object, *kinds: Any) -> tuple[Any, Any]:
         return typer(*kinds)
 
@@ -43,7 +45,11 @@ def _register(primitive: Callable[..., Any], typer: Callable[..., tuple[Any, Any
     first = inspect.Parameter("typing_context", inspect.Parameter.POSITIONAL_OR_KEYWORD)
     vars(definition)["__signature__"] = declared.replace(parameters=[first, *declared.parameters.values()])
     definition.__name__ = primitive.__name__
-    INTRINSICS[primitive] = intrinsic(prefer_literal=True)(definition)
+    return intrinsic(prefer_literal=True)(definition)
+
+
+def _register(primitive: Callable[..., Any], typer: Callable[..., tuple[Any, Any]]) -> None:
+    INTRINSICS[primitive] = as_intrinsic(primitive, typer)
 
 
 def _lowers(primitive: Callable[..., Any], result: Callable[..., Any] | None = None) -> Callable[[Any], None]:

@@ -87,7 +87,7 @@ class Job:
         self._words = words = np.array([0] * walk.HEADER + [word for row in rows for word in row], np.int64)
         words[walk.ADDRESS], words[walk.CALLS], words[walk.THREADS] = words.ctypes.data, len(calls), threads
         words[walk.COUNTERS], words[walk.MAILBOXES] = self._counters.ctypes.data, self._mailboxes.ctypes.data
-        words[walk.YIELD] = ctypes.cast(_yield, ctypes.c_void_p).value
+        words[walk.YIELD] = ctypes.cast(_yield, ctypes.c_void_p).value or 0
         self._lead = walk.lead(Work(), Place(words)).from_python()  # type: ignore[arg-type]
 
     def run(self) -> int:

@@ -67,7 +67,7 @@ def each_register(emit: Callable[..., Any]) -> Callable[..., Any]:
     """The lowering of an operation that `emit(builder, *registers)` does for one register, or for scalars."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> Any:
-        count = getattr(signature.return_type, "count", None)
+        count: Any = getattr(signature.return_type, "count", None)
         operands = []
         for kind, value in zip(signature.args, values):
             if isinstance(kind, _Registers):

@@ -41,11 +41,10 @@ def _scan(text: str, path: Path, unsupported: Unsupported) -> tuple[str, list[in
             field = scope and scope.fields_by_name.get(name)
             if scope and not field and name not in IGNORED_FIELDS:
                 unsupported.add(_unknown_field(name, scope), f"line {line}")
-        elif previous == ":" and field and field.enum_type and token not in field.enum_type.values_by_name:
-            if not token.isdigit():
-                unsupported.add(f"{name}: {token}", f"line {line}")
-                pieces += [text[copied : match.start()], field.enum_type.values[0].name]
-                copied = match.end()
+        elif previous == ":" and field and _is_unknown_value(token, field.enum_type):
+            unsupported.add(f"{name}: {token}", f"line {line}")
+            pieces += [text[copied : match.start()], field.enum_type.values[0].name]
+            copied = match.end()
         if token in "{<":
             if len(scopes) == 1 and name in ("layer", "layers"):
                 layer_lines.append(line)
@@ -56,6 +55,10 @@ def _scan(text: str, path: Path, unsupported: Unsupported) -> tuple[str, list[in
             scopes.pop()
         previous = token
     return "".join([*pieces, text[copied:]]), layer_lines
+
+
+def _is_unknown_value(token: str, enum: Any) -> bool:
+    return enum is not None and token not in enum.values_by_name and not token.isdigit()
 
 
 def _unknown_field(name: str, scope: Any) -> str:

@@ -1,0 +1,144 @@
+"""The vector kernels against the reference, one layer at a time and in random graphs."""
+
+import numpy as np
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+import graphrt
+from graphrt import Constant, Input, ops
+from strategies import assert_backends_agree, generators, normal, sizes, spoiled
+
+flags = st.booleans()
+small = st.integers(1, 3)
+shapes = st.lists(sizes | st.just(0), min_size=1, max_size=3)
+
+
+@st.composite
+def windows(draw):
+    """Attributes of a sliding window, and sizes that it fits."""
+    rank = draw(st.sampled_from([1, 2, 2, 2]))
+    kernel, strides, dilations = ([draw(values) for _ in range(rank)] for values in (st.integers(1, 4), small, small))
+    attributes = {"kernel_shape": kernel, "strides": strides, "dilations": dilations}
+    if draw(flags):
+        attributes["pads"] = [draw(st.integers(0, k - 1)) for k in kernel * 2]
+    else:
+        attributes["auto_pad"] = draw(st.sampled_from(["SAME_UPPER", "SAME_LOWER", "VALID"]))
+    return attributes, [(k - 1) * d + draw(st.integers(1, 22)) for k, d in zip(kernel, dilations)]
+
+
+@given(windows(), generators, st.integers(0, 2), sizes, sizes, st.sampled_from([1, 1, 2, 3, 0]), flags, flags)
+def test_conv(window, rng, images, depth, filters, groups, has_bias, optimize):
+    attributes, spatial = window
+    if groups == 0:
+        groups, depth, filters = depth, 1, 1
+    weights = normal(rng, groups * filters, depth, *attributes["kernel_shape"], scale=depth**-0.5)
+    x, bias = normal(rng, images, groups * depth, *spatial), normal(rng, len(weights)) if has_bias else None
+    assert_backends_agree(ops.Conv(group=groups, **attributes), x, weights, bias, tolerance=1e-4, optimize=optimize)
+
+
+@given(windows(), generators, sizes, flags, flags, flags)
+def test_pooling(window, rng, channels, ceil_mode, counts_padding, optimize):
+    attributes, spatial = window
+    x = spoiled(rng, normal(rng, 2, channels, *spatial), values=(np.nan, np.inf), share=0.002)
+    average = ops.AveragePool(ceil_mode=ceil_mode, count_include_pad=counts_padding, **attributes)
+    for op in (ops.MaxPool(ceil_mode=ceil_mode, **attributes), average, ops.GlobalAveragePool(), ops.GlobalMaxPool()):
+        assert_backends_agree(op, x, tolerance=1e-5, optimize=optimize)
+
+
+@given(st.sampled_from([ops.Add, ops.Sub, ops.Mul, ops.Div, ops.Max, ops.Min]), shapes, generators)
+def test_broadcasting(op, shape, rng):
+    def operand():
+        return spoiled(
+            rng, normal(rng, *[rng.choice([1, size, size]) for size in shape[rng.integers(len(shape) + 1) :]])
+        )
+
+    assert_backends_agree(op(), *(operand() for _ in range(rng.integers(1, 5) if op in (ops.Max, ops.Min) else 2)))
+
+
+@given(shapes, generators)
+def test_activations_and_normalisation(shape, rng):
+    x, axis = spoiled(rng, normal(rng, *shape, scale=rng.choice([1, 40])), share=0.005), rng.integers(len(shape))
+    for op in (
+        ops.Relu(),
+        ops.LeakyRelu(alpha=0.1),
+        ops.Sigmoid(),
+        ops.Softmax(axis=axis),
+        ops.L2Normalize(axes=[axis]),
+    ):
+        assert_backends_agree(op, x, tolerance=2e-6)
+    if len(shape) > 1:
+        statistics = [rng.uniform(0.5, 2, shape[1]).astype(np.float32) for _ in range(4)]
+        assert_backends_agree(ops.BatchNormalization(), x, *statistics, tolerance=1e-5)
+
+
+@given(st.lists(sizes | st.just(0), max_size=4), generators, st.sampled_from(["float32", "int32", "int64"]))
+def test_moving_data(shape, rng, dtype):
+    assume(np.prod(shape) < 1e5)
+    x = rng.integers(-(2**31), 2**31, shape).astype(dtype)
+    assert_backends_agree(ops.Transpose(perm=rng.permutation(len(shape))), x, optimize=False)
+    assert_backends_agree(ops.Flatten(axis=0), x, optimize=False)
+    if shape:
+        axis = rng.integers(len(shape))
+        assert_backends_agree(ops.Concat(axis=axis), x, np.repeat(x, 2, axis), x)
+
+
+def random_layer(rng, x, others):
+    channels = x.shape[1]
+
+    def constant(*shape, scale=1.0):
+        return Constant(normal(rng, *shape, scale=scale))
+
+    def conv(kernel, filters, groups=1, stride=1):
+        weights = constant(filters, channels // groups, kernel, kernel, scale=(groups / channels) ** 0.5 / kernel)
+        bias = [constant(filters)] * rng.integers(2)
+        return ops.Conv(pads=[kernel // 2] * 4, group=groups, strides=[stride] * 2)(x, weights, *bias)
+
+    def pick(matches):
+        fitting = [other for other in others if matches(other.shape)]
+        return fitting[rng.integers(len(fitting))]
+
+    variance = Constant(rng.uniform(0.5, 2, channels))
+    layers = [
+        lambda: conv(rng.choice([1, 3]), rng.choice([3, 8, 17, 24]), stride=rng.choice([1, 1, 2])),
+        lambda: conv(3, channels, groups=channels),
+        lambda: ops.Relu()(ops.Add()(pick(lambda shape: shape == x.shape), conv(1, channels))),
+        lambda: ops.BatchNormalization()(x, constant(channels), constant(channels), constant(channels), variance),
+        lambda: [ops.Relu(), ops.LeakyRelu(), ops.Sigmoid(), ops.Identity(), ops.L2Normalize(epsilon=0.1)][
+            rng.integers(5)
+        ](x),
+        lambda: [ops.Add(), ops.Sub(), ops.Max()][rng.integers(3)](x, pick(lambda shape: shape == x.shape)),
+        lambda: [ops.Add(), ops.Sub(), ops.Mul()][rng.integers(3)](x, constant(channels, 1, 1)),
+        lambda: ops.Sub()(constant(x.shape[3]), x),
+        lambda: ops.Mul()(x, ops.Sigmoid()(ops.GlobalAveragePool()(x))),
+        lambda: ops.Concat(axis=1)(x, pick(lambda shape: shape[2:] == x.shape[2:])),
+        lambda: ops.Concat(axis=2)(pick(lambda shape: shape[1::2] == x.shape[1::2]), x),
+        lambda: ops.MaxPool(kernel_shape=[3, 3], pads=[1] * 4)(x),
+        lambda: ops.Softmax(axis=rng.integers(-3, 4))(x),
+        lambda: ops.Transpose(perm=[0, *rng.permutation(3) + 1])(x),
+        lambda: ops.Reshape()(ops.Flatten()(x), [0, x.shape[2], x.shape[1], -1]),
+    ]
+    return layers[rng.integers(len(layers))]()
+
+
+@given(generators, st.integers(1, 14), st.integers(1, 2), st.sampled_from([1, 3, 8, 9]), sizes)
+def test_random_graphs(rng, length, images, channels, width):
+    tensors = [Input("x", [images, channels, 7, width])]
+    for _ in range(length):
+        tensors.append(random_layer(rng, tensors[-rng.integers(1, min(3, len(tensors)) + 1)], tensors))
+    graph = graphrt.Graph({"last": tensors[-1], "any": tensors[rng.integers(len(tensors))]})
+    x = normal(rng, *tensors[0].shape)
+    given_x = x.copy()
+
+    def run(backend, **options):
+        return graphrt.compile(graph, backend, fallback=False, **options).run({"x": x})
+
+    reference = run("numpy", optimize=False, reuse_memory=False)
+    for backend in ("numba", "numpy"):
+        outputs = run(backend, threads=1)
+        same_bits = [
+            run(backend, **option) for option in ({"reuse_memory": False}, {"debug_memory": True}, {"threads": 3})
+        ]
+        for name, output in outputs.items():
+            np.testing.assert_allclose(output, reference[name], 2e-4, 2e-4, strict=True)
+            assert all(other[name].tobytes() == output.tobytes() for other in same_bits)
+    np.testing.assert_array_equal(x, given_x)

@@ -1,0 +1,131 @@
+"""The Caffe reader, against OpenCV's."""
+
+import numpy as np
+import pytest
+
+import graphrt
+from caffe_files import run_opencv, write_caffemodel
+from support import BACKENDS, needs_shared, published
+
+INPUT = 'input: "data"\ninput_dim: 2 input_dim: 4 input_dim: 9 input_dim: 10\n'
+CONV = 'type: "Convolution" convolution_param { num_output: 6 kernel_size: 3 }'
+RNG = np.random.default_rng(0)
+
+
+@pytest.fixture
+def network(tmp_path):
+    def write(body, *shapes, bottoms=1):
+        bottom = 'bottom: "data" ' * bottoms
+        (tmp_path / "net.prototxt").write_text(f'{INPUT}layer {{ name: "it" {bottom} top: "out" {body} }}\n')
+        blobs = [RNG.uniform(0.5, 2, shape) for shape in shapes]
+        write_caffemodel(tmp_path / "net.caffemodel", {"it": blobs, "left over from training": [np.ones(3)]})
+        return tmp_path / "net.prototxt"
+
+    return write
+
+
+LAYERS = [
+    (CONV, [(6, 4, 3, 3), (6,)], 1),
+    ('type: "Convolution" convolution_param { num_output: 6 kernel_h: 1 kernel_w: 3 '
+     'pad_h: 0 pad_w: 2 stride_h: 2 stride_w: 1 group: 2 bias_term: false }', [(6, 2, 1, 3)], 1),
+    ('type: "Convolution" convolution_param { num_output: 4 kernel_size: 3 dilation: 2 pad: 2 group: 4 }',
+     [(4, 1, 3, 3), (4,)], 1),
+    ('type: "Pooling" pooling_param { kernel_size: 3 stride: 2 }', [], 1),
+    ('type: "Pooling" pooling_param { kernel_size: 2 stride: 2 pad: 1 }', [], 1),
+    ('type: "Pooling" pooling_param { pool: AVE kernel_size: 3 stride: 2 pad: 1 }', [], 1),
+    ('type: "Pooling" pooling_param { pool: AVE kernel_size: 2 stride: 2 }', [], 1),
+    ('type: "Pooling" pooling_param { kernel_size: 2 stride: 2 ceil_mode: false }', [], 1),
+    ('type: "Pooling" pooling_param { pool: AVE global_pooling: true }', [], 1),
+    ('type: "BatchNorm" batch_norm_param { eps: 0.1 }', [(4,), (4,), (1,)], 1),
+    ('type: "Scale" scale_param { bias_term: true }', [(4,), (4,)], 1),
+    ('type: "Scale" scale_param { axis: 0 }', [], 2),
+    ('type: "Normalize" norm_param { across_spatial: false channel_shared: false }', [(4,)], 1),
+    ('type: "Normalize" norm_param { across_spatial: true }', [(1,)], 1),
+    ('type: "ReLU" relu_param { negative_slope: 0.1 }', [], 1),
+    ('type: "Sigmoid"', [], 1),
+    ('type: "Softmax"', [], 1),
+    ('type: "Eltwise" eltwise_param { coeff: 2 coeff: 1 coeff: -0.5 }', [], 3),
+    ('type: "Eltwise" eltwise_param { operation: PROD }', [], 2),
+    ('type: "Concat" concat_param { axis: 3 }', [], 2),
+    ('type: "Permute" permute_param { order: 0 order: 3 order: 1 order: 2 }', [], 1),
+    ('type: "Flatten" flatten_param { axis: 2 }', [], 1),
+    ('type: "Reshape" reshape_param { shape { dim: 0 dim: 2 dim: -1 dim: 0 } }', [], 1),
+    ('type: "PriorBox" prior_box_param { min_size: 3 max_size: 5 aspect_ratio: 2 clip: false variance: 0.1 }', [], 2),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize(("body", "shapes", "bottoms"), LAYERS, ids=lambda value: str(value)[6:50])
+def test_layer_equals_opencv(network, backend, body, shapes, bottoms):
+    path = network(body, *shapes, bottoms=bottoms)
+    model = graphrt.compile(graphrt.load(path), backend, fallback=False)
+    for shape in [(2, 4, 9, 10), (1, 4, 14, 7)]:
+        inputs = {"data": RNG.standard_normal(shape, np.float32)}
+        np.testing.assert_allclose(model.run(inputs)["out"], run_opencv(path, inputs), 1e-4, 1e-5, strict=True)
+
+
+def test_in_place_layers_keep_every_value_reachable(tmp_path):
+    (tmp_path / "net.prototxt").write_text(
+        'layer { name: "in" type: "Input" top: "x" input_param { shape { dim: 2 } } }\n'
+        'layer { name: "training" type: "Data" top: "x" include { phase: TRAIN } }\n'
+        'layer { name: "y" type: "Eltwise" bottom: "x" bottom: "x" top: "y" }\n'
+        'layer { name: "relu" type: "ReLU" bottom: "y" top: "y" }\n'
+    )
+    outputs = graphrt.compile(graphrt.load(tmp_path / "net.prototxt", outputs=["y:0", "y"])).run({"x": [-1, 2]})
+    assert [array.tolist() for array in outputs.values()] == [[-2, 4], [0, 4]]
+
+
+def test_one_error_lists_all_that_is_unsupported(network):
+    path = network(
+        'type: "Pooling" pooling_param { pool: STOCHASTIC\nkernel_sze: 2 } }\nlayer { name: "b" type: "LSTM"'
+    )
+    with pytest.raises(graphrt.GraphError) as error:
+        graphrt.load(path)
+    assert str(error.value).splitlines()[1:] == [
+        "  pool: STOCHASTIC: line 3",
+        "  field 'kernel_sze' of Pooling (did you mean 'kernel_size'?): line 4",
+        "  layer type 'LSTM': 'b' (line 5)",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("body", "shapes", "message"),
+    [
+        (CONV, [], r"net.prototxt:3: node 'it': .*net.caffemodel has no weights"),
+        (CONV, [(6, 3, 3, 3), (6,)], r"shape \[6, 3, 3, 3\], expected \[6, 4, 3, 3\]"),
+        ('type: "ReLU" bottom: "dat"', [], "net.prototxt:3: node 'it': unknown bottom 'dat'; did you mean 'data'"),
+        ('type: "ReLU" relu_param { negative_slope: "x" }', [], "net.prototxt:3: not a valid prototxt"),
+    ],
+)
+def test_a_wrong_network_is_refused(network, body, shapes, message):
+    with pytest.raises(graphrt.Error, match=message):
+        graphrt.load(network(body, *shapes))
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda data: data[: len(data) // 2], "truncated or damaged"),
+        (lambda data: b"", "empty"),
+        (lambda data: b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
+        (lambda data: b"\n<!DOCTYPE html><html>", "HTML page"),
+    ],
+)
+def test_damaged_weights_are_named(network, damage, message):
+    path = network(CONV, (6, 4, 3, 3), (6,))
+    weights = path.with_suffix(".caffemodel")
+    weights.write_bytes(damage(weights.read_bytes()))
+    with pytest.raises(graphrt.FileError, match=f"net.caffemodel: .*{message}"):
+        graphrt.load(path)
+
+
+@needs_shared
+@pytest.mark.parametrize("name", ["wechat_qr_ssd", "yuface_ssd_v1"])
+def test_a_trained_network_takes_any_size_and_survives_yaml(name, tmp_path):
+    path, card, feeds, _ = published(name)
+    graph = graphrt.load(path, outputs=list(card["inner"]))
+    graph.save(tmp_path / "net.yaml")
+    assert graphrt.load(tmp_path / "net.yaml") == graph
+    inputs = {"data": np.concatenate([feeds["data"][..., :201, :173], feeds["data"][..., -201:, -173:]])}
+    for tensor, array in graphrt.compile(graph, fallback=False).run(inputs).items():
+        np.testing.assert_allclose(array, run_opencv(path, inputs, tensor), atol=1e-3)
