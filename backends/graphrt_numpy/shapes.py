@@ -11,10 +11,14 @@ def view(op: Op, x: Array, *arguments: Array) -> Array:
     return x.reshape(op.infer(Tensor(x.shape, x.dtype), *map(Constant, arguments)).shape)
 
 
+def concat(op: ops.Concat, *inputs: Array) -> Array:
+    return np.concatenate(inputs, op.axis)
+
+
 FUNCTIONS: Table = {
     ops.Identity: view,
     ops.Flatten: view,
     ops.Reshape: view,
     ops.Transpose: lambda op, x: x.transpose(op.perm),
-    ops.Concat: lambda op, *inputs: np.concatenate(inputs, op.axis),
+    ops.Concat: concat,
 }

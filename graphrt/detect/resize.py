@@ -16,7 +16,7 @@ def resize(pixels: Array, height: int, width: int, interpolation: str) -> Array:
         rows, columns = (
             (np.arange(n) * (1 / (n / size))).astype(int) for n, size in zip((height, width), pixels.shape)
         )
-        return pixels.take(rows, axis=0).take(columns, axis=1)
+        return np.asarray(pixels[rows[:, None], columns])
     rows, row_weights = _taps(pixels.shape[0], height, interpolation)
     columns, column_weights = _taps(pixels.shape[1], width, interpolation)
     needed, positions = np.unique(rows, return_inverse=True)
