@@ -1,7 +1,7 @@
-"""The lazy kernels give the reference's results, bit for bit."""
+"""The lazy kernels give the reference's results; wherever boxes are chosen, bit for bit."""
 
 import numpy as np
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from graphrt import ops
@@ -120,3 +120,104 @@ def test_priors(dialect, height, width, clip, is_fixed, step):
     assert_backends_agree(op, *maps, optimize=False)
     anchors = np.arange(4 * width, dtype=np.float32).reshape(-1, 4)
     assert_backends_agree(ops.ComputeAllAnchors(feat_width=3, feat_height=height, spatial_scale=0.3), anchors)
+
+
+@given(
+    st.builds(
+        ops.BoxDecode,
+        dialect=st.sampled_from(["torchvision", "paddle"]),
+        image_size=st.sampled_from([None, [70.4, 91]]),
+        scale=st.sampled_from([1, 1.6]),
+        apply_scale=flags,
+        pixel_offset=flags,
+        correct_coords=flags,
+    ),
+    *(generators, sizes | st.just(0), st.integers(1, 9), st.sampled_from([(), (1,), (3,)]), flags),
+)
+def test_box_decode(op, rng, count, sets, batch, has_variances):
+    boxes = np.column_stack([normal(rng, count), boxes_of(rng, count)])[:, rng.integers(2) :]
+    deltas = spoiled(rng, normal(rng, *batch, count, 4 * sets), values=(np.nan, 0))
+    variances = rng.random((count, 4), np.float32) if has_variances else None
+    assert_backends_agree(
+        op if has_variances else op.replace(weights=[9, 8, 5, 4]), boxes, deltas, variances, tolerance=2e-4
+    )
+
+
+@given(
+    generators, score_kinds, st.integers(0, 2), st.integers(0, 3), sizes | st.sampled_from([0, 400]), st.integers(0, 3)
+)
+def test_non_max_suppression(rng, kind, images, classes, count, form):
+    most, iou = rng.choice([-1, 0, 1, 9, 2**63 - 1, 2**63 - 1]), rng.choice([0, 0.25, 0.5, 1])
+    limits = {"max_output_boxes_per_class": most, "iou_threshold": iou, "score_threshold": rng.choice([None, 0, 0.5])}
+    boxes, scores = boxes_of(rng, images, count), scores_of(rng, kind, images, classes, count)
+    if form >= 2:
+        boxes[..., 2:] -= boxes[..., :2]
+    if form == 3:
+        boxes = np.concatenate([boxes, f32(rng.choice([0, np.pi / 2, 0.3, -2], (images, count, 1)))], axis=-1)
+    boxes = spoiled(rng, boxes) if kind == "broken" else boxes
+    if form == 0:
+        assert_backends_agree(
+            ops.NonMaxSuppression(), boxes, scores, np.int64([most]), f32(iou), f32([rng.choice([0.2, np.nan])])
+        )
+    else:
+        op = (
+            ops.NMSRotated(clockwise=count % 2, **limits)
+            if form == 3
+            else ops.NonMaxSuppression(center_point_box=form == 2, **limits)
+        )
+        assert_backends_agree(op, boxes, scores)
+
+
+@settings(max_examples=3 * settings.default.max_examples)
+@given(
+    st.builds(
+        ops.MulticlassNMS,
+        method=st.sampled_from(["hard", "soft_linear", "soft_gaussian", "matrix_linear", "matrix_gaussian"]),
+        score_threshold=st.sampled_from([-9, 0, 0.3]),
+        iou_threshold=st.sampled_from([0, 0.25, 0.8]),
+        eta=st.sampled_from([1, 0.9]),
+        nms_top_k=top_ks,
+        keep_top_k=top_ks,
+        background_label=st.sampled_from([-1, 0]),
+        pixel_offset=flags,
+        class_agnostic=flags,
+        min_size=st.sampled_from([None, 0, 10]),
+        sigma=st.sampled_from([0.5, 0.01]),
+        post_threshold=st.sampled_from([0, 0.3]),
+        sort_by=st.sampled_from(["class", "score"]),
+    ),
+    *(generators, score_kinds, st.lists(sizes | st.just(0), max_size=3), st.sampled_from([1, 2, 5]), flags, flags),
+)
+def test_multiclass_nms(op, rng, kind, counts, classes, shares_boxes, is_dense):
+    rows = (len(counts), max(counts, default=0)) if is_dense else (sum(counts),)
+    sets = 1 if shares_boxes else classes
+    boxes = boxes_of(rng, *rows, sets).reshape(*rows, 4 * sets)
+    boxes = spoiled(rng, boxes) if kind == "broken" else boxes
+    assert_backends_agree(op, boxes, scores_of(rng, kind, *rows, classes), None if is_dense else np.int32(counts))
+
+
+@given(generators, score_kinds, st.integers(1, 4), st.integers(1, 3), top_ks, flags)
+def test_collect_proposals(rng, kind, levels, images, keep_top_k, per_image):
+    inputs = []
+    for counts in rng.choice([0, 3, 200], (levels, images)):
+        rois = np.column_stack([f32(np.repeat(range(images), counts)), boxes_of(rng, sum(counts))])
+        inputs += [rois, scores_of(rng, kind, len(rois)), np.int32(counts)]
+    assert_backends_agree(ops.CollectProposals(keep_top_k=keep_top_k, per_image=per_image), *inputs)
+
+
+@given(generators, st.integers(0, 4), sizes, sizes, sizes, st.integers(0, 5), st.sampled_from([30, 100, 1e4, 1e7]))
+def test_roi_pooling(rng, kind, channels, height, width, count, extent):
+    size, scale = rng.integers(1, 5, 2), rng.choice([0.25, 0.3, 1])
+    sampling = {"output_size": size, "sampling_ratio": rng.choice([0, 0, 1, 3]), "aligned": rng.integers(2)}
+    op = [
+        ops.RoIAlign(spatial_scale=scale, **sampling),
+        ops.RoIAlign(spatial_scale=scale, mode="max", **sampling),
+        ops.RoIPool(spatial_scale=scale, output_size=size),
+        ops.PSROIPooling(spatial_scale=scale, group_size=size[0]),
+        ops.MultiScaleRoIAlign(scales=[0.5, 0.25, 0.125], canonical_scale=40, pixel_offset=count % 2, **sampling),
+    ][kind]
+    channels *= size[0] ** 2 if kind == 3 else 1
+    maps = [normal(rng, 2, channels, -(-height >> level), -(-width >> level)) for level in range(3 if kind == 4 else 1)]
+    maps[0] = spoiled(rng, maps[0], values=[np.nan], share=0.001)
+    rois = np.column_stack([f32(rng.integers(2, size=count)), boxes_of(rng, count, extent=extent) - f32(extent / 4)])
+    assert_backends_agree(op, *maps, rois, tolerance=2e-5)

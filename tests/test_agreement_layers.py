@@ -82,6 +82,23 @@ def test_moving_data(shape, rng, dtype):
         assert_backends_agree(ops.Concat(axis=axis), x, np.repeat(x, 2, axis), x)
 
 
+@given(
+    generators,
+    sizes | st.just(0),
+    sizes | st.just(0),
+    sizes,
+    flags,
+    flags,
+    st.sampled_from([1, 0.5]),
+    st.integers(0, 4),
+)
+def test_gemm(rng, rows, depth, columns, trans_a, trans_b, factor, bias):
+    a, b = normal(rng, rows, depth), normal(rng, depth, columns)
+    c = [None, normal(rng, columns), normal(rng, rows, 1), normal(rng, rows, columns), normal(rng, 1)[0]][bias]
+    op = ops.Gemm(transA=trans_a, transB=trans_b, alpha=factor, beta=factor)
+    assert_backends_agree(op, a.T if trans_a else a, b.T if trans_b else b, c, tolerance=2e-5)
+
+
 def random_layer(rng, x, others):
     channels = x.shape[1]
 
@@ -113,6 +130,10 @@ def random_layer(rng, x, others):
         lambda: ops.Concat(axis=1)(x, pick(lambda shape: shape[2:] == x.shape[2:])),
         lambda: ops.Concat(axis=2)(pick(lambda shape: shape[1::2] == x.shape[1::2]), x),
         lambda: ops.MaxPool(kernel_shape=[3, 3], pads=[1] * 4)(x),
+        lambda: ops.RoIAlign(output_size=[3, 4])(x, [[0, 0.5, 1, 6, 5]] * x.shape[0]),
+        lambda: ops.Reshape()(
+            ops.Relu()(ops.Gemm()(ops.Flatten()(ops.GlobalMaxPool()(x)), constant(channels, 9))), [0, 1, 3, 3]
+        ),
         lambda: ops.Softmax(axis=rng.integers(-3, 4))(x),
         lambda: ops.Transpose(perm=[0, *rng.permutation(3) + 1])(x),
         lambda: ops.Reshape()(ops.Flatten()(x), [0, x.shape[2], x.shape[1], -1]),

@@ -11,7 +11,8 @@ from graphrt import BackendError, Node, Tensor
 from graphrt.backend import Blame, Buffer, Context, Function, Run
 from graphrt.memory.planner import aligned, allocate
 from graphrt.tensor import Array
-from graphrt_numba.native.kernel import Call, Place
+from graphrt_numba.kernels.scratch import Scratch
+from graphrt_numba.native.kernel import Call, Place, Work
 from graphrt_numba.native.pool import Job
 
 _prepared: WeakKeyDictionary[Tensor, dict[Hashable, Array]] = WeakKeyDictionary()
@@ -47,6 +48,11 @@ class NativeFunction(Function):
         place = Place("scratch", self.scratch_bytes, np.dtype(dtype).itemsize)
         self.scratch_bytes += aligned(count * place.itemsize)
         return place
+
+    def per_thread(self, work: Work, ints: int, floats: int) -> Scratch:
+        threads = self.context.threads if work.items > 1 else 1
+        ints, floats = aligned(8 * ints) // 8, aligned(4 * floats) // 4
+        return Scratch(self.scratch(threads * ints, np.int64), ints, self.scratch(threads * floats), floats)
 
     def add(self, *calls: Call) -> None:
         self.calls += [call for call in calls if call.work.items]

@@ -3,10 +3,21 @@
 from graphrt import Op, Tensor
 
 
-class ChannelsLast(Op, private=True):
+def _as_planar(x: Tensor) -> Tensor:
+    return Tensor([x.shape[axis] for axis in (0, 3, 1, 2)])
+
+
+class _Wrapper(Op):
+    layer: Op
+
+    @property
+    def label(self) -> str:
+        return self.layer.op_name
+
+
+class ChannelsLast(_Wrapper, private=True):
     """`activation(layer(x) + residual)` on NHWC, for a convolution or pooling. The weights keep their layout."""
 
-    layer: Op
     activation: Op | None = None
     planar_input: bool = False
     """`x` is still NCHW."""
@@ -14,10 +25,21 @@ class ChannelsLast(Op, private=True):
     def infer(
         self, x: Tensor, weights: Tensor | None = None, bias: Tensor | None = None, residual: Tensor | None = None
     ) -> Tensor:
-        planar = x if self.planar_input else Tensor([x.shape[axis] for axis in (0, 3, 1, 2)])
-        n, c, h, w = self.layer.infer(planar, *filter(None, (weights, bias))).shape
+        n, c, h, w = self.layer.infer(x if self.planar_input else _as_planar(x), *filter(None, (weights, bias))).shape
         return Tensor((n, h, w, c))
 
-    @property
-    def label(self) -> str:
-        return self.layer.op_name
+
+class RoisOfChannelsLast(_Wrapper, private=True):
+    """Roi pooling of NHWC maps with at least a vector of channels. The output keeps its layout."""
+
+    def infer(self, *inputs: Tensor) -> Tensor:
+        return Tensor(self.layer.infer(*map(_as_planar, inputs[:-1]), inputs[-1]).shape)
+
+
+class Activated(_Wrapper, private=True):
+    """`activation(layer(a, b, c))`, for a Gemm."""
+
+    activation: Op
+
+    def infer(self, a: Tensor, b: Tensor, c: Tensor | None = None) -> Tensor:
+        return Tensor(self.layer.infer(a, b, c).shape)

@@ -8,8 +8,10 @@ from graphrt import Constant, Graph, Node, Op, Tensor, ops
 from graphrt.passes.fold_affine import as_affine
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt_numba.functions.elementwise import ACTIVATIONS, ARITHMETIC
+from graphrt_numba.functions.matrices import has_plain_bias
+from graphrt_numba.functions.rois import READ_CHANNELS_LAST
 from graphrt_numba.functions.sliding import LAYERS, is_channelwise
-from graphrt_numba.fused import ChannelsLast
+from graphrt_numba.fused import Activated, ChannelsLast, RoisOfChannelsLast
 from graphrt_numba.simd import LANES
 
 _TO_LAST, _TO_FIRST = ops.Transpose(perm=(0, 2, 3, 1)), ops.Transpose(perm=(0, 3, 1, 2))
@@ -56,6 +58,11 @@ def to_channels_last(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
         return Node(op, list(map(_last, node.operands)), node.site).outputs[0]
 
     def rule(node: Node, read_once: ReadOnce) -> Replacement:
+        if isinstance(node.op, READ_CHANNELS_LAST) and is_mine(node):
+            *maps, rois = node.operands
+            is_wide = isinstance(channels := maps[0].shape[1], int) and channels >= LANES
+            if is_wide and any(map(_is_transposed, maps)):
+                return RoisOfChannelsLast(layer=node.op)(*map(_last, maps), rois)
         y = convert(node) if node.outputs[0].rank == 4 and is_mine(node) else None
         return y and _TO_FIRST.named(f"{node.name}:nchw")(y)
 
@@ -72,6 +79,10 @@ def fuse_epilogues(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
         # Of two convolutions, the later takes the Add, so that neither is delayed.
         for y in sorted(node.operands, key=lambda tensor: -tensor.node.serial if tensor.node else 0):
             conv = y.node
+            if conv and isinstance(conv.op, ops.Gemm) and type(node.op) in ACTIVATIONS:
+                if is_mine(conv) and read_once(y) and has_plain_bias(conv):
+                    return Node(Activated(layer=conv.op, activation=node.op), conv.inputs, conv.site).outputs
+                continue
             if not (conv and isinstance(conv.op, ChannelsLast) and isinstance(conv.op.layer, ops.Conv)):
                 continue
             if conv.op.activation or not read_once(y):

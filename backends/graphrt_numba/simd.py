@@ -2,7 +2,7 @@
 
 A `Vec` is one register of LANES floats (NEON, AVX2 or AVX-512), or a tile of several; operators and functions work
 on both, and take a scalar for either operand. A float literal is a float32. Nothing is reordered or fused unless
-written so, and nothing is bounds-checked.
+written so, and nothing is bounds-checked. Numba cannot type `:=` here.
 
 This module only declares. `native/lowering.py` holds the LLVM code of each primitive, and is imported only when
 something must be compiled: that keeps Numba out of a warm start.
@@ -173,6 +173,11 @@ def sqrt(value: _Number) -> _Number:
 
 
 @_primitive
+def absolute(value: Vec) -> Vec:
+    """Lane by lane."""
+
+
+@_primitive
 def floor(value: _Number) -> _Number:
     """As a float."""
 
@@ -259,6 +264,16 @@ def exact_exp(value: float) -> float:
 
 
 @_primitive
+def exact_cos(value: float) -> float:
+    """As `exact_exp`."""
+
+
+@_primitive
+def exact_sin(value: float) -> float:
+    """As `exact_exp`."""
+
+
+@_primitive
 def float_bits(value: float) -> int:
     """The bits of a float32 as a signed number."""
 
@@ -280,7 +295,7 @@ def count_bits(bits: int) -> int:
 
 @_primitive
 def stack_floats(count: int) -> Floats:
-    """Uninitialised room that lasts until the calling function returns. `count` must be a constant."""
+    """Uninitialised room that lasts until the calling function returns. `count` is a literal or a global."""
 
 
 @_primitive

@@ -1,24 +1,47 @@
 """The NumPy backend: every op, written to be read. It is the reference for the others."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
-from graphrt import ops
-from graphrt.backend import Backend, NumpyFunction, from_numpy
+from graphrt import Op, ops
+from graphrt.backend import Backend, Factory, NumpyFunction, from_numpy
 from graphrt.backend import function_helpers as helpers
-from graphrt_numpy import boxes, convolution, elementwise, normalization, priors, proposals, shapes, suppression
+from graphrt_numpy import (
+    boxes,
+    convolution,
+    elementwise,
+    matrices,
+    normalization,
+    priors,
+    proposals,
+    rois,
+    shapes,
+    suppression,
+)
 
-_LAYERS = convolution.FUNCTIONS | elementwise.FUNCTIONS | normalization.FUNCTIONS | shapes.FUNCTIONS
+_DETECTION: dict[type[Op], tuple[Callable[[Any], Factory], Callable[..., Any]]] = {
+    ops.BoxClip: (helpers.create_box_clip, boxes.box_clip),
+    ops.BoxDecode: (helpers.create_box_decode, boxes.box_decode),
+    ops.CollectProposals: (helpers.create_collect_proposals, proposals.collect_proposals),
+    ops.ComputeAllAnchors: (helpers.create_compute_all_anchors, priors.spread),
+    ops.DetectionOutput: (helpers.create_detection_output, suppression.detection_output),
+    ops.GenerateProposals: (helpers.create_generate_proposals, proposals.generate_proposals),
+    ops.MulticlassNMS: (helpers.create_multiclass_nms, suppression.multiclass_nms),
+    ops.MultiScaleRoIAlign: (helpers.create_roi_pooling, rois.pool_rois),
+    ops.NMSRotated: (helpers.create_non_max_suppression, suppression.non_max_suppression),
+    ops.NonMaxSuppression: (helpers.create_non_max_suppression, suppression.non_max_suppression),
+    ops.PriorBox: (helpers.create_prior_box, priors.prior_box),
+    ops.PriorBoxClustered: (helpers.create_prior_box, priors.prior_box),
+    ops.Proposal: (helpers.create_proposal, proposals.proposal),
+    ops.PSROIPooling: (helpers.create_roi_pooling, rois.pool_rois),
+    ops.RoIAlign: (helpers.create_roi_pooling, rois.pool_rois),
+    ops.RoIPool: (helpers.create_roi_pooling, rois.pool_rois),
+}
+_LAYERS = convolution, elementwise, matrices, normalization, shapes
 
 backend = Backend(
     "numpy",
-    functions={
-        ops.PriorBox: helpers.create_prior_box(partial(NumpyFunction, priors.prior_box)),
-        ops.PriorBoxClustered: helpers.create_prior_box(partial(NumpyFunction, priors.prior_box)),
-        ops.ComputeAllAnchors: helpers.create_compute_all_anchors(partial(NumpyFunction, priors.spread)),
-        ops.Proposal: helpers.create_proposal(partial(NumpyFunction, proposals.proposal)),
-        ops.GenerateProposals: helpers.create_generate_proposals(partial(NumpyFunction, proposals.generate_proposals)),
-        ops.BoxClip: helpers.create_box_clip(partial(NumpyFunction, boxes.box_clip)),
-        ops.DetectionOutput: helpers.create_detection_output(partial(NumpyFunction, suppression.detection_output)),
-        **{op: from_numpy(function) for op, function in _LAYERS.items()},
-    },
+    functions={op: create(partial(NumpyFunction, function)) for op, (create, function) in _DETECTION.items()}
+    | {op: from_numpy(function) for family in _LAYERS for op, function in family.FUNCTIONS.items()},
 )

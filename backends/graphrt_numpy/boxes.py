@@ -3,7 +3,7 @@
 import numpy as np
 
 from graphrt.backend.checks import check_box_clip
-from graphrt.backend.params.boxes import BoxClipParams
+from graphrt.backend.params.boxes import BoxClipParams, BoxDecodeParams
 from graphrt.backend.params.proposals import round_half_away
 from graphrt_numpy.table import Array
 
@@ -41,3 +41,11 @@ def box_clip(params: BoxClipParams, boxes: Array, im_info: Array, counts: Array 
         return np.hstack([boxes[:, :1], clip(boxes[:, 1:], limits)])
     tiles = boxes.reshape(len(boxes), np.prod(boxes.shape[1:]) // 4, 4)
     return clip(tiles, limits[:, None]).reshape(boxes.shape)
+
+
+def box_decode(p: BoxDecodeParams, boxes: Array, deltas: Array, variances: Array = None) -> Array:
+    sets = deltas.reshape(*deltas.shape[:-1], deltas.shape[-1] // 4, 4)
+    weights = np.array([p.weight_x, p.weight_y, p.weight_width, p.weight_height], np.float32)
+    sets = sets / weights if variances is None else sets * variances[:, None]
+    decoded = decode(boxes[:, None, -4:] / p.scale, sets, p.offset, p.inset, p.max_log_scale)
+    return ((clip(decoded, (p.max_x, p.max_y)) if p.clips else decoded) * p.final_scale).reshape(deltas.shape)

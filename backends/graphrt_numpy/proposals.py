@@ -1,11 +1,11 @@
-"""Proposal and GenerateProposals."""
+"""Proposal, GenerateProposals and CollectProposals."""
 
 import numpy as np
 
-from graphrt.backend.checks import check_im_info
+from graphrt.backend.checks import check_im_info, check_levels
 from graphrt.backend.params import proposals as switches
 from graphrt.backend.params.proposals import ProposalParams, ProposalSetup, round_half_away
-from graphrt.backend.params.suppression import NmsRules
+from graphrt.backend.params.suppression import CollectParams, NmsRules
 from graphrt_numpy.boxes import clip, decode, sides
 from graphrt_numpy.nms import greedy_nms, intersection, iou, ranked
 from graphrt_numpy.priors import spread
@@ -70,3 +70,12 @@ def _propose(p: ProposalParams, scores: Array, deltas: Array, anchors: Array, in
     order = order[greedy_nms(boxes[order], p.nms, p.post_nms_topn, overlap)]
     kept = clip(boxes[order], image) if p.clip_after else boxes[order]
     return kept / np.tile(image, 2) if p.normalize else kept, scores[order]
+
+
+def collect_proposals(p: CollectParams, *levels: Array) -> tuple[Array, Array, Array]:
+    check_levels(*levels)
+    rois, scores, images = np.concatenate(levels[::3]), np.concatenate(levels[1::3]), len(levels[2])
+    best = ranked(scores, True)[: p.in_all]
+    kept = [best[rois[best, 0] == image][: p.per_image] for image in range(images)]
+    rows = np.concatenate([best[:0], *kept])
+    return rois[rows], scores[rows], np.array(list(map(len, kept)), int)

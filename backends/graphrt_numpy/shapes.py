@@ -11,6 +11,10 @@ def view(op: Op, x: Array, *arguments: Array) -> Array:
     return x.reshape(op.infer(Tensor(x.shape, x.dtype), *map(Constant, arguments)).shape)
 
 
+def transpose(op: ops.Transpose, x: Array) -> Array:
+    return x.transpose(op.perm)
+
+
 def concat(op: ops.Concat, *inputs: Array) -> Array:
     return np.concatenate(inputs, op.axis)
 
@@ -19,6 +23,6 @@ FUNCTIONS: Table = {
     ops.Identity: view,
     ops.Flatten: view,
     ops.Reshape: view,
-    ops.Transpose: lambda op, x: x.transpose(op.perm),
+    ops.Transpose: transpose,
     ops.Concat: concat,
 }

@@ -1,11 +1,30 @@
 """Nodes that choose among overlapping boxes, class by class."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
-from graphrt.backend.params.suppression import DetectionOutputParams, Selection
-from graphrt_numpy.boxes import clip, decode
-from graphrt_numpy.nms import greedy_nms, ranked
+from graphrt.backend.checks import check_counts, check_iou_threshold
+from graphrt.backend.params.suppression import (
+    CENTRES,
+    HARD,
+    MATRIX,
+    ROTATED,
+    SOFT,
+    DetectionOutputParams,
+    MulticlassParams,
+    NmsParams,
+    NmsRules,
+    Selection,
+)
+from graphrt_numpy.boxes import clip, decode, exp, sides
+from graphrt_numpy.nms import greedy_nms, iou, ranked
+from graphrt_numpy.rotated import rectangles, rotated_iou
 from graphrt_numpy.table import Array
+
+_Method = Callable[[Array, Array, Array], tuple[Array, Array]]
+"""From all boxes, all scores and one group's indices in rank order: the indices that stay, and their new scores."""
 
 
 def _candidates(s: Selection, boxes: Array, scores: Array) -> Array:
@@ -13,19 +32,25 @@ def _candidates(s: Selection, boxes: Array, scores: Array) -> Array:
     return (scores > s.score_threshold) & (np.arange(s.classes) != s.background) & np.isfinite(boxes).all(axis=-1)
 
 
-def _select(s: Selection, boxes: Array, scores: Array, is_candidate: Array) -> tuple[Array, Array, Array]:
+def _hard(s: Selection, boxes: Array, scores: Array, group: Array) -> tuple[Array, Array]:
+    kept = group[greedy_nms(boxes[group], s.nms, s.keep_top_k)]
+    return kept, scores[kept]
+
+
+def _select(s: Selection, boxes: Array, scores: Array, is_candidate: Array, method: _Method) -> tuple[Array, ...]:
     """One image's detections: their boxes' numbers, classes and scores."""
     boxes = np.broadcast_to(boxes, (*scores.shape, 4)).reshape(-1, 4)
     scores = scores.reshape(-1)
     order = ranked(scores, is_candidate.reshape(-1))[: s.top_k if s.one_top_k else None]
-    survives = np.zeros(len(scores), bool)
-    for label in np.unique(order % s.classes):
-        group = order[order % s.classes == label][: s.top_k]
-        survives[group[greedy_nms(boxes[group], s.nms, s.keep_top_k)]] = True
-    kept = ranked(scores, survives)[: s.keep_top_k]
+    groups = order % (1 if s.one_group else s.classes)
+    final = np.full_like(scores, np.nan)
+    for group in np.unique(groups):
+        survivors, new_scores = method(boxes, scores, order[groups == group][: s.top_k])
+        final[survivors] = new_scores
+    kept = ranked(final, True)[: s.keep_top_k]
     if s.sort_by_class:
         kept = kept[np.argsort(kept % s.classes, kind="stable")]
-    return kept // s.classes, kept % s.classes, scores[kept]
+    return kept // s.classes, kept % s.classes, final[kept]
 
 
 def detection_output(p: DetectionOutputParams, loc: Array, conf: Array, priors: Array) -> tuple[Array, Array]:
@@ -44,9 +69,82 @@ def detection_output(p: DetectionOutputParams, loc: Array, conf: Array, priors: 
             is_candidate &= np.arange(s.classes) == best[:, None]
         if p.clip_before:
             boxes = clip(boxes, (p.max_x, p.max_y))
-        rows, labels, kept_scores = _select(s, boxes, scores, is_candidate)
+        rows, labels, kept_scores = _select(s, boxes, scores, is_candidate, partial(_hard, s))
         kept = boxes[rows, labels % sets]
         if p.clip_after:
             kept = clip(kept, (p.max_x, p.max_y))
         detections.append(np.column_stack([np.full(len(rows), image), labels - p.best_class_only, kept_scores, kept]))
     return np.concatenate(detections), np.array([len(rows) for rows in detections[1:]], int)
+
+
+def multiclass_nms(p: MulticlassParams, boxes: Array, scores: Array, row_counts: Array = None) -> tuple[Array, ...]:
+    s = p.selection
+    if row_counts is None:
+        row_counts = np.full(len(scores), scores.shape[1])
+    scores = scores.reshape(-1, s.classes)
+    boxes = boxes.reshape(len(scores), boxes.shape[-1] // 4, 4)
+    check_counts(row_counts, len(scores), "row_counts")
+    is_candidate = _candidates(s, boxes, scores) & (sides(boxes, s.nms.offset) >= p.min_size).all(axis=-1)
+    method = {HARD: partial(_hard, s), SOFT: partial(_soft, p), MATRIX: partial(_matrix, p)}[p.method]
+
+    detections, indices = [np.zeros((0, 6))], [np.zeros(0, int)]
+    for stop, count in zip(np.cumsum(row_counts), row_counts):
+        image = slice(stop - count, stop)
+        rows, labels, kept_scores = _select(s, boxes[image], scores[image], is_candidate[image], method)
+        detections.append(np.column_stack([boxes[image][rows, labels % boxes.shape[1]], kept_scores, labels]))
+        indices.append(image.start + rows)
+    return np.concatenate(detections), np.concatenate(indices), np.array(list(map(len, indices[1:])), int)
+
+
+def _soft(p: MulticlassParams, boxes: Array, scores: Array, group: Array) -> tuple[Array, Array]:
+    s, waiting, scores = p.selection, np.sort(group), scores.copy()
+    emitted = []
+    while len(waiting):
+        best = waiting[scores[waiting].argmax()]
+        emitted.append(best)
+        waiting = waiting[waiting != best]
+        overlap = iou(boxes[best], boxes[waiting], s.nms)
+        linear = np.where(overlap > s.nms.iou_threshold, 1 - overlap, 1)
+        scores[waiting] *= exp(-(overlap * overlap) / p.sigma) if p.gaussian else linear
+        waiting = waiting[scores[waiting] > s.score_threshold]
+    return np.array(emitted, int), scores[emitted]
+
+
+def _matrix(p: MulticlassParams, boxes: Array, scores: Array, group: Array) -> tuple[Array, Array]:
+    boxes, scores, worst = boxes[group], scores[group], np.zeros(len(group), np.float32)
+    for i in range(1, len(group)):
+        overlap, theirs = iou(boxes[i], boxes[:i], p.selection.nms), worst[:i]
+        worst[i] = overlap.max()
+        decay = (
+            exp((theirs * theirs - overlap * overlap) / p.sigma)
+            if p.gaussian
+            else ((1 - overlap) / (1 - theirs))[theirs != 1]
+        )
+        scores[i] *= decay.min(initial=1)
+    return group[scores > p.post_threshold], scores[scores > p.post_threshold]
+
+
+def non_max_suppression(
+    p: NmsParams, boxes: Array, scores: Array, most: Array = None, iou_threshold: Array = None, threshold: Array = None
+) -> tuple[Array, Array]:
+    if iou_threshold is not None:
+        check_iou_threshold(iou_threshold)
+    rules = NmsRules(p.iou_threshold if iou_threshold is None else iou_threshold.item())
+    limit = p.most if most is None else most.item()
+    passes = ~(scores <= p.score_threshold) if threshold is None else scores > threshold.item()
+
+    selected = []
+    for image, given in enumerate(boxes):
+        first, second = given[:, :2], given[:, 2:4]
+        if p.form == ROTATED:
+            shapes, overlap = rectangles(given, p.angle_sign), rotated_iou
+        elif p.form == CENTRES:
+            shapes, overlap = np.hstack([first - second / 2, first + second / 2]), iou
+        else:
+            shapes, overlap = np.hstack([np.minimum(first, second), np.maximum(first, second)]), iou
+        is_finite = np.isfinite(shapes).all(axis=1)
+        for label in range(scores.shape[1]):
+            order = ranked(scores[image, label], passes[image, label] & is_finite)
+            selected += [(image, label, box) for box in order[greedy_nms(shapes[order], rules, limit, overlap)]]
+    rows = np.array(selected, np.int64).reshape(-1, 3)
+    return rows, np.bincount(rows[:, 0], minlength=len(boxes))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from graphrt.backend.params.rois import LARGEST_COORDINATE, RoiParams, levels_of
 from graphrt.errors import InputError
 from graphrt.tensor import Array
 
@@ -32,3 +33,31 @@ def check_box_clip(boxes: Array, im_info: Array, counts: Array | None = None) ->
             check_counts(counts, len(boxes))
     elif (images := len(np.atleast_2d(im_info))) > 1:
         check_image_column(boxes, images)
+
+
+def check_rois(params: RoiParams, *inputs: Array) -> None:
+    rois = inputs[-1]
+    check_image_column(rois, len(inputs[0]))
+    scales = np.array([level.scale for level in params.levels], np.float32)[levels_of(params, rois)]
+    with np.errstate(over="ignore"):
+        is_good = (np.abs(rois[:, 1:] * scales[:, None]) <= LARGEST_COORDINATE).all(axis=1)
+    for row in np.flatnonzero(~is_good):
+        raise InputError(
+            f"roi row {row} is {rois[row, 1:].tolist()}, expected finite corners of at most 2^24 after scaling"
+        )
+
+
+def check_iou_threshold(threshold: Array) -> None:
+    if not 0 <= threshold.item() <= 1:
+        raise InputError(f"iou_threshold is {threshold.item():g}, expected a value from 0 to 1")
+
+
+def check_levels(*inputs: Array) -> None:
+    """Of CollectProposals."""
+    for level, (rois, counts) in enumerate(zip(inputs[::3], inputs[2::3])):
+        check_counts(counts, len(rois), f"counts of level {level}")
+        images = np.repeat(np.arange(len(counts)), counts)
+        for row in np.flatnonzero(rois[:, 0] != images):
+            raise InputError(
+                f"roi row {row} of level {level} names image {rois[row, 0]:g}, but counts says {images[row]}"
+            )

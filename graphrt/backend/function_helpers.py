@@ -10,10 +10,20 @@ from typing import Any, TypeAlias, TypeVar
 
 from graphrt import ops
 from graphrt.backend.api import Context, Factory, Function, Validate
-from graphrt.backend.params.boxes import BoxClipParams, box_clip_params
+from graphrt.backend.params.boxes import BoxClipParams, BoxDecodeParams, box_clip_params, box_decode_params
 from graphrt.backend.params.priors import Grid, PriorParams, anchor_grid, prior_params
 from graphrt.backend.params.proposals import ProposalSetup, generate_proposals_setup, proposal_setup
-from graphrt.backend.params.suppression import DetectionOutputParams, detection_output_params
+from graphrt.backend.params.rois import RoiParams, roi_params
+from graphrt.backend.params.suppression import (
+    CollectParams,
+    DetectionOutputParams,
+    MulticlassParams,
+    NmsParams,
+    collect_params,
+    detection_output_params,
+    multiclass_params,
+    nms_params,
+)
 from graphrt.op import Node, Op
 
 _Params = TypeVar("_Params")
@@ -56,3 +66,23 @@ def create_box_clip(kernel: Kernel[BoxClipParams], validate: Validate | None = N
 
 def create_detection_output(kernel: Kernel[DetectionOutputParams], validate: Validate | None = None) -> Factory:
     return _create((ops.DetectionOutput,), detection_output_params, kernel, validate)
+
+
+def create_box_decode(kernel: Kernel[BoxDecodeParams], validate: Validate | None = None) -> Factory:
+    return _create((ops.BoxDecode,), box_decode_params, kernel, validate)
+
+
+def create_non_max_suppression(kernel: Kernel[NmsParams], validate: Validate | None = None) -> Factory:
+    return _create((ops.NonMaxSuppression, ops.NMSRotated), nms_params, kernel, validate)
+
+
+def create_multiclass_nms(kernel: Kernel[MulticlassParams], validate: Validate | None = None) -> Factory:
+    return _create((ops.MulticlassNMS,), multiclass_params, kernel, validate)
+
+
+def create_collect_proposals(kernel: Kernel[CollectParams], validate: Validate | None = None) -> Factory:
+    return _create((ops.CollectProposals,), collect_params, kernel, validate)
+
+
+def create_roi_pooling(kernel: Kernel[RoiParams], validate: Validate | None = None) -> Factory:
+    return _create((ops.RoIAlign, ops.MultiScaleRoIAlign, ops.RoIPool, ops.PSROIPooling), roi_params, kernel, validate)

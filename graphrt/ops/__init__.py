@@ -1,25 +1,30 @@
 """The ops. Network layers take ONNX's names and current meaning."""
 
-from graphrt.ops.boxes import BoxClip
+from graphrt.ops.boxes import BoxClip, BoxDecode
 from graphrt.ops.convolution import AveragePool, Conv, GlobalAveragePool, GlobalMaxPool, MaxPool
 from graphrt.ops.elementwise import Add, Div, LeakyRelu, Max, Min, Mul, Relu, Sigmoid, Sub
+from graphrt.ops.matrices import Gemm
 from graphrt.ops.normalization import BatchNormalization, L2Normalize, Softmax
 from graphrt.ops.priors import ComputeAllAnchors, PriorBox, PriorBoxClustered
-from graphrt.ops.proposals import GenerateProposals, Proposal
+from graphrt.ops.proposals import CollectProposals, GenerateProposals, Proposal
+from graphrt.ops.rois import MultiScaleRoIAlign, PSROIPooling, RoIAlign, RoIPool
 from graphrt.ops.shapes import Concat, Flatten, Identity, Reshape, Transpose
-from graphrt.ops.suppression import DetectionOutput
+from graphrt.ops.suppression import DetectionOutput, MulticlassNMS, NMSRotated, NonMaxSuppression
 
 __all__ = [
     "Add",
     "AveragePool",
     "BatchNormalization",
     "BoxClip",
+    "BoxDecode",
+    "CollectProposals",
     "ComputeAllAnchors",
     "Concat",
     "Conv",
     "DetectionOutput",
     "Div",
     "Flatten",
+    "Gemm",
     "GenerateProposals",
     "GlobalAveragePool",
     "GlobalMaxPool",
@@ -30,11 +35,18 @@ __all__ = [
     "MaxPool",
     "Min",
     "Mul",
+    "MultiScaleRoIAlign",
+    "MulticlassNMS",
+    "NMSRotated",
+    "NonMaxSuppression",
+    "PSROIPooling",
     "PriorBox",
     "PriorBoxClustered",
     "Proposal",
     "Relu",
     "Reshape",
+    "RoIAlign",
+    "RoIPool",
     "Sigmoid",
     "Softmax",
     "Sub",

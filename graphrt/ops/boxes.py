@@ -1,7 +1,10 @@
 """Nodes that change each box on its own."""
 
-from typing import Literal
+import math
+from collections.abc import Sequence
+from typing import Annotated, Literal
 
+from graphrt.attributes import Above, Length, by_dialect
 from graphrt.dims import show
 from graphrt.errors import GraphError
 from graphrt.op import Op
@@ -30,3 +33,37 @@ class BoxClip(Op):
         if several and counts is None and isinstance(width, int) and width != 5:
             raise GraphError(f"input 'counts' is needed, because 'im_info' has {im_info.shape[0]} rows")
         return Tensor(boxes.shape)
+
+
+class BoxDecode(Op):
+    """Moves and scales boxes by predicted deltas.
+
+    Inputs: `boxes [M, 4]`, or rois `[M, 5]` whose first column is ignored; `deltas [M, 4K]` or `[N, M, 4K]`, K sets of
+    `(dx, dy, dw, dh)` a box; and `variances [M, 4]`, which multiply the deltas. The output is shaped like `deltas`.
+    """
+
+    dialect: Literal["torchvision", "paddle", "acl"] = "torchvision"
+    weights: Annotated[Sequence[float], Above(0), Length(4), "divide the deltas; not with `variances`"] = (1.0,) * 4
+    image_size: Annotated[
+        Sequence[float] | None, Above(0), Length(2), "[height, width] to clip to, divided by `scale`; `acl` needs it"
+    ] = None
+    scale: Annotated[float, Above(0), "divides the boxes first"] = 1.0
+    apply_scale: Annotated[bool, "multiply the result by `scale`"] = False
+    pixel_offset: Annotated[bool, "a box is x2 - x1 + 1 wide"] = by_dialect(False, acl=True)
+    correct_coords: Annotated[bool, "take the pixel offset off x2 and y2 again"] = by_dialect(True, acl=False)
+    max_log_scale: Annotated[float | None, "caps dw and dh"] = by_dialect(math.log(1000 / 16), paddle=None)
+
+    def check(self) -> None:
+        if self.dialect == "acl" and self.image_size is None:
+            raise GraphError("the dialect 'acl' needs the attribute 'image_size'")
+
+    def infer(self, boxes: Tensor, deltas: Tensor, variances: Tensor | None = None) -> Tensor:
+        count, _ = expect(boxes, "boxes", ("M", 4), ("M", 5))
+        width = expect(deltas, "deltas", (count, "4K"), ("N", count, "4K"))[-1]
+        if isinstance(width, int) and (width % 4 or not width):
+            raise GraphError(f"input 'deltas' has shape {show(deltas.shape)}, expected a last axis of 4K")
+        if variances is not None:
+            expect(variances, "variances", (count, 4))
+            if "weights" in self.attributes:
+                raise GraphError("give the input 'variances' or the attribute 'weights', not both")
+        return Tensor(deltas.shape)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated, Literal, NamedTuple
 
 from graphrt.attributes import Above, AtLeast, AtMost, Length, NotEmpty, by_dialect
-from graphrt.dims import Dim, at_most
+from graphrt.dims import Dim, at_most, total
 from graphrt.errors import GraphError
 from graphrt.op import Op
 from graphrt.ops._common import Layout, expect_im_info, map_dims
@@ -112,3 +112,24 @@ class GenerateProposals(_Proposing):
         if variances is not None:
             expect(variances, "variances", (4,), *every_anchor)
         return self._outputs(n, h * w * a)
+
+
+class CollectProposals(Op):
+    """Joins the proposals of a pyramid's levels, and keeps the best.
+
+    The inputs are a proposal node's three outputs for each level in turn, and the outputs are those three again. Rows
+    come by image and then by falling score; ties go to the earlier level, then to the earlier row.
+    """
+
+    keep_top_k: Annotated[int, AtLeast(-1), "rows kept; -1 is all"]
+    per_image: Annotated[bool, "`keep_top_k` counts for each image, not for the batch"] = True
+
+    def infer(self, *inputs: Tensor) -> Proposals:
+        if len(inputs) % 3:
+            raise GraphError(f"got {len(inputs)} inputs, expected rois, scores and counts for each level")
+        (images,) = expect(inputs[2], "counts", ["N"], dtype=INT32)
+        for rois, scores, counts in zip(inputs[::3], inputs[1::3], inputs[2::3]):
+            expect(scores, "scores", expect(rois, "rois", ("R", 5))[:1])
+            expect(counts, "counts", [images], dtype=INT32)
+        most = None if self.keep_top_k < 0 else images * self.keep_top_k if self.per_image else self.keep_top_k
+        return proposals(at_most(total(rois.shape[0] for rois in inputs[::3]), most), images)

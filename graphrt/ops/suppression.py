@@ -7,7 +7,7 @@ from graphrt.attributes import Above, AtLeast, AtMost, Length
 from graphrt.dims import Dim, Unknown, at_most, differ, show
 from graphrt.errors import GraphError
 from graphrt.op import Op
-from graphrt.tensor import INT32, Tensor, expect
+from graphrt.tensor import INT32, INT64, Tensor, expect
 
 
 class _ByClass(Op):
@@ -79,3 +79,103 @@ class DetectionOutput(_ByClass):
             raise
         rows = self._rows_per_image(values // 4, self.num_classes) * images
         return SsdDetections(Tensor((rows, 7)), Tensor((images,), INT32))
+
+
+class ClassDetections(NamedTuple):
+    detections: Tensor
+    indices: Tensor
+    counts: Tensor
+
+
+class MulticlassNMS(_ByClass):
+    """Suppresses within each class, by one of five methods, and keeps each image's best.
+
+    Inputs: `boxes [N, M, 4 or 4C]` and `scores [N, M, C]`; or `boxes [T, 4 or 4C]`, `scores [T, C]` and int32
+    `row_counts [N]`, which add up to T. A last axis of 4C holds a box for each class.
+
+    Outputs: `detections [R, 6]` as `(x1, y1, x2, y2, score, class)`; int32 `indices [R]`, the input row counted through
+    the batch; int32 `counts [N]`.
+
+    The soft methods take the best remaining candidate and multiply the others' scores by `1 - iou` (above
+    `iou_threshold`) or by `exp(-iou^2 / sigma)`, dropping those that fall to `score_threshold`. The matrix methods
+    multiply each score by the least, over better candidates j, of `(1 - iou) / (1 - m)` or
+    `exp((m^2 - iou^2) / sigma)`, where m is j's own largest IoU with a better one.
+    """
+
+    method: Annotated[
+        Literal["hard", "soft_linear", "soft_gaussian", "matrix_linear", "matrix_gaussian"], "only `hard` uses `eta`"
+    ] = "hard"
+    pixel_offset: Annotated[bool, "a box is x2 - x1 + 1 wide"] = False
+    class_agnostic: Annotated[bool, "all classes suppress each other, and share one `nms_top_k`"] = False
+    min_size: Annotated[float | None, AtLeast(0), "least side of a candidate"] = None
+    sigma: Annotated[float, Above(0), "of the Gaussian methods"] = 0.5
+    post_threshold: Annotated[float, AtLeast(0), "the matrix methods keep what then scores more"] = 0.0
+
+    def infer(self, boxes: Tensor, scores: Tensor, row_counts: Tensor | None = None) -> ClassDetections:
+        if row_counts is None and scores.rank == 2:
+            raise GraphError("'scores' of shape [T, C] need the input 'row_counts'; without it, expected [N, M, C]")
+        *rows, classes = expect(scores, "scores", "NMC" if row_counts is None else "TC")
+        if classes == 0:
+            raise GraphError("input 'scores' has no classes")
+        expect(boxes, "boxes", (*rows, 4), (*rows, classes * 4))
+        images = rows[0] if row_counts is None else expect(row_counts, "row_counts", ["N"], dtype=INT32)[0]
+        found = self._rows_per_image(rows[-1], classes) * images
+        return ClassDetections(Tensor((found, 6)), Tensor((found,), INT32), Tensor((images,), INT32))
+
+
+class Selected(NamedTuple):
+    selected: Tensor
+    counts: Tensor
+
+
+class _Selecting(Op):
+    max_output_boxes_per_class: Annotated[int, "0 or less selects nothing"] = 0
+    iou_threshold: Annotated[float, AtLeast(0), AtMost(1), "a larger IoU suppresses"] = 0.0
+    score_threshold: Annotated[float | None, "a candidate scores more than this"] = None
+
+    def _outputs(self, boxes: Tensor, scores: Tensor, width: int, most: int | None) -> Selected:
+        images, count, _ = expect(boxes, "boxes", ("N", "M", width))
+        _, classes, _ = expect(scores, "scores", (images, "C", count))
+        rows = at_most(count, most and max(most, 0)) * classes * images
+        return Selected(Tensor((rows, 3), INT64), Tensor((images,), INT32))
+
+
+class NonMaxSuppression(_Selecting):
+    """ONNX's NMS, for each image and class.
+
+    Inputs: `boxes [N, M, 4]`, each any two opposite corners; `scores [N, C, M]`; and optionally three tensors of one
+    element that override the attributes of their names.
+
+    Outputs: int64 `selected [R, 3]` as `(image, class, box)`, in that order and then best first; int32 `counts [N]`.
+    """
+
+    center_point_box: Annotated[bool, "a box is (cx, cy, w, h)"] = False
+
+    def infer(
+        self,
+        boxes: Tensor,
+        scores: Tensor,
+        max_output_boxes_per_class: Tensor | None = None,
+        iou_threshold: Tensor | None = None,
+        score_threshold: Tensor | None = None,
+    ) -> Selected:
+        most: int | None = self.max_output_boxes_per_class
+        if (given := max_output_boxes_per_class) is not None:
+            expect(given, "max_output_boxes_per_class", [1] * given.rank, dtype=INT64)
+            most = None if given.value is None else given.value.item()
+        for role, tensor in (("iou_threshold", iou_threshold), ("score_threshold", score_threshold)):
+            if tensor is not None:
+                expect(tensor, role, [1] * tensor.rank)
+        return self._outputs(boxes, scores, 4, most)
+
+
+class NMSRotated(_Selecting):
+    """NonMaxSuppression for rotated rectangles: `boxes [N, M, 5]` as `(cx, cy, w, h, angle in radians)`.
+
+    A rectangle whose width or height is not positive overlaps nothing.
+    """
+
+    clockwise: Annotated[bool, "a positive angle turns +x towards +y"] = True
+
+    def infer(self, boxes: Tensor, scores: Tensor) -> Selected:
+        return self._outputs(boxes, scores, 5, self.max_output_boxes_per_class)

@@ -49,8 +49,8 @@ def packed(
     return f.prepared(position, (shape, filters, *strides), math.prod(shape), pack)
 
 
-def packed_bias(f: NativeFunction, position: int, groups: int, filters: int) -> Any:
-    if f.input(position) is NOWHERE:
+def packed_bias(f: NativeFunction, position: int | None, groups: int, filters: int) -> Any:
+    if position is None or f.input(position) is NOWHERE:
         return table(np.zeros(groups * (filters + choose_tile(filters).width)))
     return packed(f, position, groups, filters, (), (1,))
 

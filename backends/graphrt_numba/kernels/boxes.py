@@ -1,9 +1,9 @@
-"""Arithmetic on boxes. Every operation is in the reference's order, so that both keep the same boxes."""
+"""Arithmetic on boxes. What feeds NMS follows the reference bit for bit, so that both keep the same boxes."""
 
 from typing import NamedTuple
 
-from graphrt.backend.params.boxes import BoxClipParams
-from graphrt_numba.kernels.vectors import INF
+from graphrt.backend.params.boxes import BoxClipParams, BoxDecodeParams
+from graphrt_numba.kernels.vectors import INF, exp, gather, scatter
 from graphrt_numba.native.kernel import Kernel
 from graphrt_numba.simd import (
     LANES,
@@ -22,6 +22,9 @@ from graphrt_numba.simd import (
     stack_floats,
     store_first,
 )
+
+_STAGED = 8 * LANES
+"""A vector for each corner and each variance."""
 
 
 class Box(NamedTuple):
@@ -149,3 +152,47 @@ def box_clip(
             store_first(y + at, at_least(at_most(load_first(x + at, stop - at, 0.0), load(limits)), 0.0), stop - at)
         start = stop
     return False
+
+
+@Kernel
+def box_decode(
+    window: Window,
+    p: BoxDecodeParams,
+    y: Floats,
+    deltas: Floats,
+    count: int,
+    boxes: Floats,
+    box_stride: int,
+    variances: Floats,
+    variance_stride: int,
+    box_count: int,
+    sets: int,
+) -> None:
+    """A work item is a vector of the `count` sets of deltas."""
+    staged = stack_floats(_STAGED)
+    for first in range(window.start * LANES, window.stop * LANES, LANES):
+        box, nth = first // sets % box_count, first % sets
+        for lane in range(LANES):
+            for corner in range(4):
+                staged[corner * LANES + lane] = boxes[box * box_stride + corner]
+                staged[(4 + corner) * LANES + lane] = variances[box * variance_stride + corner]
+            nth += 1
+            if nth == sets:
+                box, nth = box + 1 if box + 1 < box_count else 0, 0
+        for axis in range(2):
+            at, rest, given = 4 * first + axis, count - first, staged + axis * LANES
+            shift = gather(deltas + at, 4, rest) * load(given + 4 * LANES) / (p.weight_y if axis else p.weight_x)
+            growth = (
+                gather(deltas + (at + 2), 4, rest)
+                * load(given + 6 * LANES)
+                / (p.weight_height if axis else p.weight_width)
+            )
+            near = load(given) / p.scale
+            size = load(given + 2 * LANES) / p.scale - near + p.offset
+            centre, half = near + size * 0.5 + shift * size, size * exp(at_most(growth, p.max_log_scale)) * 0.5
+            near, far = centre - half, centre + half - p.inset
+            if p.clips:
+                limit = p.max_y if axis else p.max_x
+                near, far = at_least(at_most(near, limit), 0.0), at_least(at_most(far, limit), 0.0)
+            scatter(y + at, 4, near * p.final_scale, rest)
+            scatter(y + (at + 2), 4, far * p.final_scale, rest)

@@ -1,24 +1,18 @@
 """Softmax and L2 normalisation along one axis."""
 
-from graphrt_numba.kernels.vectors import INF, exp
+from graphrt_numba.kernels.vectors import INF, exp, gather, scatter
 from graphrt_numba.native.kernel import Kernel
 from graphrt_numba.simd import (
     LANES,
     Floats,
-    Vec,
     Window,
     at_least,
     fma,
-    inline,
     load_first,
-    load_strided,
     max_lanes,
     splat,
     sqrt,
-    stack_floats,
-    store,
     store_first,
-    store_strided,
     sum_lanes,
 )
 
@@ -47,31 +41,6 @@ def along_rows(window: Window, y: Floats, x: Floats, length: int, is_softmax: bo
             store_first(target + at, load_first(source + at, length - at, 0.0) / divisor, length - at)
 
 
-@inline
-def _gather(source: Floats, stride: int, count: int) -> Vec:
-    if stride == 1:
-        return load_first(source, count, 0.0)
-    if count >= LANES:
-        return load_strided(source, stride)
-    staged = stack_floats(LANES)
-    for lane in range(LANES):
-        staged[lane] = source[lane * stride] if lane < count else 0.0
-    return load_first(staged, LANES, 0.0)
-
-
-@inline
-def _scatter(target: Floats, stride: int, value: Vec, count: int) -> None:
-    if stride == 1:
-        store_first(target, value, count)
-    elif count >= LANES:
-        store_strided(target, stride, value)
-    else:
-        staged = stack_floats(LANES)
-        store(staged, value)
-        for lane in range(count):
-            target[lane * stride] = staged[lane]
-
-
 @Kernel
 def across_rows(
     window: Window,
@@ -93,18 +62,18 @@ def across_rows(
         if is_softmax:
             largest = splat(-INF)
             for at in range(length):
-                largest = at_least(largest, _gather(source + at * step, position_stride, count))
+                largest = at_least(largest, gather(source + at * step, position_stride, count))
             for at in range(length):
-                power = exp(_gather(source + at * step, position_stride, count) - largest)
-                _scatter(target + at * step, position_stride, power, count)
+                power = exp(gather(source + at * step, position_stride, count) - largest)
+                scatter(target + at * step, position_stride, power, count)
                 total += power
             source = target
         else:
             for at in range(length):
-                value = _gather(source + at * step, position_stride, count)
+                value = gather(source + at * step, position_stride, count)
                 total = fma(value, value, total)
             total = sqrt(total + epsilon)
         for at in range(length):
-            _scatter(
-                target + at * step, position_stride, _gather(source + at * step, position_stride, count) / total, count
+            scatter(
+                target + at * step, position_stride, gather(source + at * step, position_stride, count) / total, count
             )

@@ -123,6 +123,14 @@ def _next_threshold(ranking: Ranking) -> float:
 
 
 @inline
+def _begin_band(ranking: Ranking, lowest: float, count: int) -> None:
+    ranking.ceiling[0] = lowest
+    ranking.state[_NEXT], ranking.state[_ORDERED], ranking.state[_PENDING] = 0, 0, min(count, 1)
+    if count:
+        ranking.ends[0] = count
+
+
+@inline
 def _collect_band(ranking: Ranking) -> None:
     scores, lowest, ceiling, count = ranking.scores, _next_threshold(ranking), ranking.ceiling[0], 0
     for plane in range(scores.planes):
@@ -138,10 +146,15 @@ def _collect_band(ranking: Ranking) -> None:
             phase += LANES
             if phase >= scores.period:
                 phase -= scores.period
-    ranking.ceiling[0] = lowest
-    ranking.state[_NEXT], ranking.state[_ORDERED], ranking.state[_PENDING] = 0, 0, min(count, 1)
-    if count:
-        ranking.ends[0] = count
+    _begin_band(ranking, lowest, count)
+
+
+@inline
+def rank_keys(ranking: Ranking, keys: Ints, count: int) -> None:
+    """From here on, hand out these keys instead."""
+    for at in range(count):
+        ranking.keys[at] = keys[at]
+    _begin_band(ranking, -INF, count)
 
 
 @inline

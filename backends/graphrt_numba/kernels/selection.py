@@ -49,7 +49,7 @@ def _set_floor(selector: Selector, window: Window, label: int, floor: float) -> 
 def start_selection(selector: Selector, window: Window, scores: Floats, boxes: int) -> Ranking:
     s = selector.s
     for label in range(s.classes):
-        kept = _kept(selector, window, label)
+        kept = _kept(selector, window, 0 if s.one_group else label)
         start_nms(kept, s.nms.iou_threshold)
         kept.size[1] = 0
         _set_floor(selector, window, label, INF if label == s.background else s.score_threshold)
@@ -66,17 +66,32 @@ def is_open(selector: Selector, window: Window, label: int) -> bool:
 
 
 @inline
-def offer(selector: Selector, window: Window, label: int, key: int, box: Box, row: int) -> bool:
-    """Give the next candidate to its class's NMS, and record it as `row` if it is kept."""
-    kept = _kept(selector, window, label)
-    kept.size[1] += 1
-    if kept.size[1] == selector.s.top_k:  # Later bands need not collect this class.
-        _set_floor(selector, window, label, INF)
-    if not try_to_keep(kept, box, selector.s.nms):
-        return False
+def group_of(s: Selection, key: int) -> int:
+    return 0 if s.one_group else (key & MOST_CANDIDATES) % s.classes
+
+
+@inline
+def take_place(selector: Selector, window: Window, group: int) -> None:
+    seen = _kept(selector, window, group).size + 1
+    seen[0] += 1
+    if seen[0] == selector.s.top_k:  # Later bands need not collect this class.
+        _set_floor(selector, window, group, INF)
+
+
+@inline
+def record(selector: Selector, window: Window, key: int, box: Box, row: int) -> None:
     ints_of(selector.found, window)[row] = key
     write_box(floats_of(selector.found, window) + 4 * row, box)
-    return True
+
+
+@inline
+def offer(selector: Selector, window: Window, group: int, key: int, box: Box, row: int) -> bool:
+    """Give the next candidate to its group's NMS, and record it as `row` if it is kept."""
+    take_place(selector, window, group)
+    is_kept = try_to_keep(_kept(selector, window, group), box, selector.s.nms)
+    if is_kept:
+        record(selector, window, key, box, row)
+    return is_kept
 
 
 @inline

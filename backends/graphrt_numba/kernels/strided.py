@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from graphrt_numba.kernels.vectors import Activation, activate, copy_floats, fill_floats, maximum
+from graphrt_numba.kernels.vectors import Activation, activate, copy_floats, fill_floats, maximum, transpose_floats
 from graphrt_numba.native.kernel import Kernel
 from graphrt_numba.simd import (
     LANES,
@@ -13,13 +13,9 @@ from graphrt_numba.simd import (
     Window,
     inline,
     load_first,
-    load_tile,
     splat,
     sqrt,
     store_first,
-    store_tile,
-    transpose,
-    zero_tile,
 )
 
 ADD, SUBTRACT, MULTIPLY, DIVIDE, MAXIMUM, MINIMUM = range(6)
@@ -74,15 +70,9 @@ def copy(window: Window, loops: Loops, target: Operand, source: Operand) -> None
     for item in range(window.start, window.stop):
         block = _block(loops, item)
         y, x = _corner(target, loops, block), _corner(source, loops, block)
-        square_rows = square_columns = 0
         if target.column_stride == 1 and source.row_stride == 1 and source.column_stride > 1:
-            square_rows, square_columns = block.rows - block.rows % LANES, block.columns - block.columns % LANES
-            for row in range(0, square_rows, LANES):
-                for column in range(0, square_columns, LANES):
-                    square = load_tile(
-                        zero_tile(LANES, 1), x + (column * source.column_stride + row), source.column_stride
-                    )
-                    store_tile(y + (row * target.row_stride + column), target.row_stride, transpose(square))
+            transpose_floats(y, target.row_stride, x, source.column_stride, block.rows, block.columns)
+            continue
         for row in range(block.rows):
             to, start = y + row * target.row_stride, x + row * source.row_stride
             if target.column_stride == 1 and source.column_stride == 1:
@@ -90,7 +80,7 @@ def copy(window: Window, loops: Loops, target: Operand, source: Operand) -> None
             elif target.column_stride == 1 and source.column_stride == 0:
                 fill_floats(to, start[0], block.columns)
             else:
-                for column in range(square_columns if row < square_rows else 0, block.columns):
+                for column in range(block.columns):
                     to[column * target.column_stride] = start[column * source.column_stride]
 
 

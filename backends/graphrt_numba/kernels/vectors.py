@@ -15,15 +15,20 @@ from graphrt_numba.simd import (
     fma,
     inline,
     load_first,
+    load_strided,
     load_tile,
     power_of_two,
     rows_of,
     select,
     splat,
     stack_floats,
+    store,
     store_first,
+    store_strided,
     store_tile,
+    transpose,
     width_of,
+    zero_tile,
 )
 
 INF: float = np.float32(inf)  # type: ignore[assignment]
@@ -71,6 +76,49 @@ def store_part(target: Floats, row_stride: int, tile: Vec, rows: int, width: int
             copy_floats(target + row * row_stride, staged + row * width_of(tile), width)
     else:
         store_tile(target, row_stride, tile)
+
+
+@inline
+def gather(source: Floats, stride: int, count: int) -> Vec:
+    if stride == 1:
+        return load_first(source, count, 0.0)
+    if count >= LANES:
+        return load_strided(source, stride)
+    staged = stack_floats(LANES)
+    for lane in range(LANES):
+        staged[lane] = source[lane * stride] if lane < count else 0.0
+    return load_first(staged, LANES, 0.0)
+
+
+@inline
+def scatter(target: Floats, stride: int, value: Vec, count: int) -> None:
+    if stride == 1:
+        store_first(target, value, count)
+    elif count >= LANES:
+        store_strided(target, stride, value)
+    else:
+        staged = stack_floats(LANES)
+        store(staged, value)
+        for lane in range(count):
+            target[lane * stride] = staged[lane]
+
+
+@inline
+def transpose_floats(
+    target: Floats, target_stride: int, source: Floats, source_stride: int, rows: int, columns: int
+) -> None:
+    """`target[r, c] = source[c, r]`. The last squares overlap the ones before, rather than being partial."""
+    if rows < LANES or columns < LANES:
+        for row in range(rows):
+            for column in range(columns):
+                target[row * target_stride + column] = source[column * source_stride + row]
+        return
+    for down in range(0, rows, LANES):
+        row = min(down, rows - LANES)
+        for across in range(0, columns, LANES):
+            column = min(across, columns - LANES)
+            square = load_tile(zero_tile(LANES, 1), source + (column * source_stride + row), source_stride)
+            store_tile(target + (row * target_stride + column), target_stride, transpose(square))
 
 
 @inline

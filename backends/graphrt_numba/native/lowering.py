@@ -108,6 +108,7 @@ def _power_of_two(builder: Any, exponent: Value) -> Value:
 
 _lowers_lanewise(simd.fma, _math("fmuladd"))
 _lowers_lanewise(simd.sqrt, _math("sqrt"))
+_lowers_lanewise(simd.absolute, _math("fabs"))
 _lowers_lanewise(simd.floor, _math("floor"))
 _lowers_lanewise(simd.round_half_away, _math("round"))
 _lowers_lanewise(simd.select, ir.IRBuilder.select)
@@ -252,9 +253,14 @@ def _add_outer_product(builder: Any, tile: _Tile, rows: _Tile, index: Value, col
     return result
 
 
-@_lowers(simd.exact_exp)
-def _exact_exp(builder: Any, value: Value) -> Value:
-    return builder.fptrunc(_call(builder, "llvm.exp.f64", ir.DoubleType(), builder.fpext(value, ir.DoubleType())), F32)
+def _in_float64(name: str) -> Callable[..., Value]:
+    double = ir.DoubleType()
+    return lambda b, value: b.fptrunc(_call(b, f"llvm.{name}.f64", double, b.fpext(value, double)), F32)
+
+
+_lowers(simd.exact_exp)(_in_float64("exp"))
+_lowers(simd.exact_cos)(_in_float64("cos"))
+_lowers(simd.exact_sin)(_in_float64("sin"))
 
 
 @_lowers(simd.store_release)

@@ -36,6 +36,8 @@ class Selection(NamedTuple):
     one_top_k: bool
     """`top_k` counts the candidates of all classes together."""
     sort_by_class: bool
+    one_group: bool = False
+    """All classes suppress each other."""
 
 
 class DetectionOutputParams(NamedTuple):
@@ -88,3 +90,68 @@ def detection_output_params(op: ops.DetectionOutput, node: Node) -> DetectionOut
         max_y=height - 1 if in_pixels else 1.0,
         best_class_only=op.decrease_label_id,
     )
+
+
+HARD, SOFT, MATRIX = range(3)
+
+
+class MulticlassParams(NamedTuple):
+    selection: Selection
+    method: int
+    gaussian: bool
+    sigma: float
+    post_threshold: float
+    min_size: float
+
+
+def multiclass_params(op: ops.MulticlassNMS, node: Node) -> MulticlassParams:
+    selection = Selection(
+        nms=NmsRules(op.iou_threshold, op.eta, offset=float(op.pixel_offset)),
+        classes=node.operands[1].sizes[-1],
+        background=op.background_label,
+        score_threshold=op.score_threshold,
+        top_k=limit(op.nms_top_k),
+        keep_top_k=limit(op.keep_top_k),
+        one_top_k=op.class_agnostic,
+        sort_by_class=op.sort_by == "class",
+        one_group=op.class_agnostic,
+    )
+    method, _, decay = op.method.partition("_")
+    min_size = -math.inf if op.min_size is None else op.min_size
+    kind = {"hard": HARD, "soft": SOFT, "matrix": MATRIX}[method]
+    return MulticlassParams(selection, kind, decay == "gaussian", op.sigma, op.post_threshold, min_size)
+
+
+CORNERS, CENTRES, ROTATED = range(3)
+
+
+class NmsParams(NamedTuple):
+    """The first three yield to inputs of the node."""
+
+    most: int
+    iou_threshold: float
+    score_threshold: float
+    """NaN if there is none."""
+    form: int
+    angle_sign: float
+
+
+def nms_params(op: ops.NonMaxSuppression | ops.NMSRotated, node: Node) -> NmsParams:
+    limits = (
+        op.max_output_boxes_per_class,
+        op.iou_threshold,
+        math.nan if op.score_threshold is None else op.score_threshold,
+    )
+    if isinstance(op, ops.NMSRotated):
+        return NmsParams(*limits, ROTATED, 1.0 if op.clockwise else -1.0)
+    return NmsParams(*limits, CENTRES if op.center_point_box else CORNERS, 1.0)
+
+
+class CollectParams(NamedTuple):
+    per_image: int
+    in_all: int
+
+
+def collect_params(op: ops.CollectProposals, node: Node) -> CollectParams:
+    most = limit(op.keep_top_k)
+    return CollectParams(most, UNLIMITED) if op.per_image else CollectParams(UNLIMITED, most)

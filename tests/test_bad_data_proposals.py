@@ -1,4 +1,4 @@
-"""The stated answer to each kind of bad data, worked out by hand."""
+"""The proposal nodes' stated answer to each kind of bad data, worked out by hand."""
 
 import numpy as np
 import pytest
@@ -126,22 +126,3 @@ def test_box_clip_refuses_a_roi_of_no_image(backend, image):
     with pytest.raises(graphrt.InputError, match="roi row 1 names image"):
         run_op(backend, ops.BoxClip(), rois, np.repeat(INFO, 2, axis=0))
     np.testing.assert_array_equal(run_op(backend, ops.BoxClip(), rois, INFO)[1], f32([image, 1, 1, 99, 2]))
-
-
-def detect(backend, scores, loc=0, **attributes):
-    """DetectionOutput on one foreground class; a row is (score, x1)."""
-    op = ops.DetectionOutput(num_classes=1, background_label=-1, code_type="corner", **attributes)
-    priors = np.stack([APART, np.ones_like(APART)]).reshape(1, 2, -1)
-    return run_op(backend, op, np.broadcast_to(f32(loc), (4, 4)).reshape(1, -1), f32([scores]), priors)[0][
-        :, 2:4
-    ].tolist()
-
-
-def test_detection_output_scores(backend):
-    assert detect(backend, [0.5, nan, inf, 0.5], score_threshold=-1) == [[inf, 40], [0.5, 0], [0.5, 60]]
-
-
-@pytest.mark.parametrize("value", [nan, inf])
-def test_detection_output_drops_a_broken_box_before_clipping_and_top_k(backend, value):
-    loc = [[0, 0, value, 0], [0] * 4, [0] * 4, [0] * 4]
-    assert detect(backend, [4, 3, 2, 1], loc, nms_top_k=2, clip_before_nms=True) == [[3, 1], [2, 1]]

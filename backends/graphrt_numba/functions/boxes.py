@@ -1,42 +1,23 @@
-"""The detection nodes, on the shared factories."""
+"""The nodes that make, move and clip boxes."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from graphrt import GraphError, Node, Tensor, ops
+from graphrt import Node, Tensor, ops
 from graphrt.backend import Context, checks
 from graphrt.backend import function_helpers as helpers
-from graphrt.backend.params.boxes import BoxClipParams
+from graphrt.backend.params.boxes import BoxClipParams, BoxDecodeParams
 from graphrt.backend.params.priors import Grid, PriorParams
 from graphrt.backend.params.proposals import ProposalSetup
-from graphrt.backend.params.suppression import DetectionOutputParams, Selection
+from graphrt.backend.params.suppression import CollectParams
 from graphrt_numba.function import NativeFunction, table
 from graphrt_numba.functions.strided import View, copy
-from graphrt_numba.kernels import boxes, nms, priors, proposals, ranking, selection
-from graphrt_numba.kernels.scratch import Scratch
+from graphrt_numba.functions.suppression import close_gaps, ranking_scratch
+from graphrt_numba.kernels import boxes, collect, nms, priors, proposals, ranking
 from graphrt_numba.native.kernel import Work
 from graphrt_numba.simd import LANES
-
-
-def per_thread(f: NativeFunction, work: Work, ints: int, floats: int) -> Scratch:
-    threads = f.context.threads if work.items > 1 else 1
-    ints, floats = -(-ints // 8) * 8, -(-floats // 16) * 16
-    return Scratch(f.scratch(threads * ints, np.int64), ints, f.scratch(threads * floats), floats)
-
-
-def ranking_scratch(f: NativeFunction, work: Work, candidates: int) -> Scratch:
-    if candidates > ranking.MOST_CANDIDATES:
-        raise GraphError(f"an image has {candidates:,} candidates; the limit is {ranking.MOST_CANDIDATES:,}")
-    return per_thread(f, work, *ranking.ranking_room(candidates))
-
-
-def close_gaps(f: NativeFunction, room: int, counts: Any, groups: int) -> None:
-    """For each output but the last, `counts`."""
-    for position, tensor in enumerate(f.node.outputs[:-1] if groups > 1 else ()):
-        width = math.prod(tensor.room[1:]) * tensor.dtype.itemsize // 4
-        f.add(nms.close_gaps(Work(), f.output(position), width, room, counts, groups))
 
 
 def _im_info(data: Any, shape: tuple[int, ...]) -> boxes.ImInfo:
@@ -80,7 +61,7 @@ def _proposals(setup: ProposalSetup, node: Node, context: Context) -> NativeFunc
     maps = proposals.Maps(f.input(0), f.input(1), anchors, f.input(4) if variances else table([1] * 4), stride)
     floors = table([0 if p.positive_only else math.nan] * 2 * LANES)
     work = Work(images, images * (candidates + 1000 * room))
-    scratch = ranking_scratch(f, work, candidates), per_thread(f, work, 0, nms.kept_room(room))
+    scratch = ranking_scratch(f, work, candidates), f.per_thread(work, 0, nms.kept_room(room))
     f.add(proposals.propose(work, p, f.output(0), f.output(1), f.output(2), room, maps, im_info, floors, *scratch))
     close_gaps(f, room, f.output(2), images)
     return f
@@ -95,31 +76,27 @@ def _box_clip(p: BoxClipParams, node: Node, context: Context) -> NativeFunction:
     return f
 
 
-def selector(f: NativeFunction, work: Work, s: Selection, count: int) -> selection.Selector:
-    """For images of at most `count` boxes."""
-    per_class = min(count, s.top_k)
-    room, period = min(per_class * s.classes, s.keep_top_k), s.classes * -(-LANES // s.classes)
-    kept_floats = nms.kept_room(min(per_class, room))
-    return selection.Selector(
-        s=s,
-        ranking=ranking_scratch(f, work, count * s.classes),
-        floors=per_thread(f, work, 0, period + LANES),
-        period=period,
-        classes=per_thread(f, work, 2 * s.classes, s.classes * kept_floats),
-        kept_floats=kept_floats,
-        found=per_thread(f, work, room, 4 * room),
-        room=room,
-    )
+def _box_decode(p: BoxDecodeParams, node: Node, context: Context) -> NativeFunction:
+    f, (rows, width), shape = NativeFunction(node, context), node.operands[0].sizes, node.outputs[0].sizes
+    count = math.prod(shape) // 4
+    variances = (f.input(2), 4) if node.input("variances") else (table([1] * 4), 0)
+    work, corners = Work(-(-count // LANES), 20 * count), f.input(0) + (width - 4)
+    f.add(boxes.box_decode(work, p, f.output(), f.input(1), count, corners, width, *variances, rows, shape[-1] // 4))
+    f.in_place = (1,)
+    return f
 
 
-def _detection_output(p: DetectionOutputParams, node: Node, context: Context) -> NativeFunction:
-    f, images = NativeFunction(node, context), node.operands[0].sizes[0]
-    sets, planes, values = node.operands[2].sizes
-    work = Work(images, images * (values * p.selection.classes + 10_000))
-    chooser = selector(f, work, p.selection, values // 4)
-    operands = f.output(0), f.output(1), f.input(0), f.input(1), f.input(2)
-    f.add(selection.detection_output(work, p, chooser, *operands, values // 4, planes * values if sets > 1 else 0))
-    close_gaps(f, chooser.room, f.output(1), images)
+def _collect(p: CollectParams, node: Node, context: Context) -> NativeFunction:
+    f, images, room = NativeFunction(node, context), node.operands[2].sizes[0], node.outputs[0].room[0]
+    rows = [rois.sizes[0] for rois in node.operands[::3]]
+    rois, scores = f.scratch(5 * sum(rows)), f.scratch(sum(rows))
+    for level, count in enumerate(rows):
+        start, inputs = sum(rows[:level]), (f.input(3 * level), f.input(3 * level + 1), f.input(3 * level + 2))
+        f.add(collect.join_level(Work(), rois + 5 * start, scores + start, *inputs, count, images))
+    candidates = ranking.Scores(scores, 1, sum(rows), table([math.nan] * 2 * LANES), LANES)
+    scratch = ranking_scratch(f, Work(), sum(rows)), f.scratch(room + images, np.int64)
+    f.add(collect.collect(Work(), p, f.output(0), f.output(1), f.output(2), images, room, rois, candidates, *scratch))
+    f.explain = checks.check_levels
     return f
 
 
@@ -130,5 +107,6 @@ FUNCTIONS = {
     ops.Proposal: helpers.create_proposal(_proposals),
     ops.GenerateProposals: helpers.create_generate_proposals(_proposals),
     ops.BoxClip: helpers.create_box_clip(_box_clip),
-    ops.DetectionOutput: helpers.create_detection_output(_detection_output),
+    ops.BoxDecode: helpers.create_box_decode(_box_decode),
+    ops.CollectProposals: helpers.create_collect_proposals(_collect),
 }
