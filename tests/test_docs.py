@@ -5,6 +5,7 @@ import re
 import pytest
 
 import graphrt
+import node_reference
 from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -28,3 +29,8 @@ def test_the_graph_file_example_loads(tmp_path):
 def test_links(page):
     targets = re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_node_reference_is_up_to_date():
+    written = {path.name: path.read_text() for path in (ROOT / "docs/nodes").iterdir()}
+    assert written == node_reference.pages(), "run tools/node_reference.py"

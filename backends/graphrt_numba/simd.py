@@ -259,7 +259,7 @@ def f32(value: float) -> float:
 
 
 @_primitive
-def exact_exp(value: float) -> float:
+def exact_exp(value: _Number) -> _Number:
     """Rounded from float64, which gives the same bits on every machine and backend."""
 
 

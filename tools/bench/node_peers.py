@@ -61,7 +61,9 @@ def _proposal(op: ops.Proposal, scores: np.ndarray, deltas: np.ndarray, im_info:
     limits = {"pre_nms_topn": op.pre_nms_topn, "post_nms_topn": op.post_nms_topn, "nms_thresh": op.iou_threshold}
     attributes = limits | {"base_size": 16, "feat_stride": 16, "min_size": 16}
     lists = {"ratio": list(op.ratios), "scale": list(op.scales)}
-    yield "OpenVINO", _openvino(partial(opset9.proposal, attrs=attributes | lists), scores, deltas, im_info), np.asarray
+    unsigned = {name: np.uint32(value) for name, value in attributes.items() if isinstance(value, int)}
+    build = partial(opset9.proposal, attrs=attributes | unsigned | lists)
+    yield "OpenVINO", _openvino(build, scores, deltas, im_info), np.asarray
     fields = [*attributes.items(), *((name, value) for name, values in lists.items() for value in values)]
     layer = f'type: "Proposal" proposal_param {{ {" ".join(f"{name}: {value}" for name, value in fields)} }}'
     yield "OpenCV", _opencv(layer, scores=scores, deltas=deltas, im_info=im_info[None]), np.squeeze

@@ -28,7 +28,11 @@ def run(models: Path, rounds: int) -> None:
     for description, workload in rows:
         runners = {"graphrt": partial(workload.model().run, workload.inputs)}
         for name, peer, convert in peers_of(workload):
-            np.testing.assert_allclose(runners["graphrt"]()["y"], convert(peer()), 1e-4, 1e-3, err_msg=name)
+            same_job = workload
+            if (name, workload.op.op_name) == ("OpenCV", "Proposal"):  # It ignores min_size.
+                same_job = workload._replace(op=workload.op.replace(min_size=0))
+            ours = same_job.model().run(workload.inputs)["y"]
+            np.testing.assert_allclose(ours, convert(peer()), 1e-4, 1e-3, err_msg=name)
             runners[name] = peer
         speeds[workload.op.op_name].append(print_row([workload.op.op_name, description], interleaved(runners, rounds)))
     mean = statistics.geometric_mean(map(min, speeds.values()))

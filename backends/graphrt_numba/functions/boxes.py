@@ -58,7 +58,9 @@ def _proposals(setup: ProposalSetup, node: Node, context: Context) -> NativeFunc
         im_info = _im_info(table(setup.im_info), setup.im_info.shape)
     variances: Tensor | None = node.input("variances")
     stride = 4 if variances and variances.rank > 1 else 0
-    maps = proposals.Maps(f.input(0), f.input(1), anchors, f.input(4) if variances else table([1] * 4), stride)
+    divisors = proposals.divisor(p.anchors_per_cell), proposals.divisor(p.grid.width)
+    factors = f.input(4) if variances else table([1] * 4)
+    maps = proposals.Maps(f.input(0), f.input(1), anchors, factors, stride, *divisors)
     floors = table([0 if p.positive_only else math.nan] * 2 * LANES)
     work = Work(images, images * (candidates + 1000 * room))
     scratch = ranking_scratch(f, work, candidates), f.per_thread(work, 0, nms.kept_room(room))

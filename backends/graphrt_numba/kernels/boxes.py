@@ -1,6 +1,6 @@
 """Arithmetic on boxes. What feeds NMS follows the reference bit for bit, so that both keep the same boxes."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from graphrt.backend.params.boxes import BoxClipParams, BoxDecodeParams
 from graphrt_numba.kernels.vectors import INF, exp, gather, scatter
@@ -28,12 +28,12 @@ _STAGED = 8 * LANES
 
 
 class Box(NamedTuple):
-    """Also four deltas or variances, in the order dx, dy, dw, dh."""
+    """Also four deltas or variances, as dx, dy, dw, dh. The fields are floats, or vectors for several boxes."""
 
-    x1: float
-    y1: float
-    x2: float
-    y2: float
+    x1: Any
+    y1: Any
+    x2: Any
+    y2: Any
 
 
 class ImInfo(NamedTuple):
@@ -53,6 +53,17 @@ def write_box(target: Floats, box: Box) -> None:
 
 
 @inline
+def stage_box(lane: Floats, box: Box) -> None:
+    """Into one lane of four consecutive vectors."""
+    lane[0], lane[LANES], lane[2 * LANES], lane[3 * LANES] = box
+
+
+@inline
+def load_boxes(staged: Floats) -> Box:
+    return Box(load(staged), load(staged + LANES), load(staged + 2 * LANES), load(staged + 3 * LANES))
+
+
+@inline
 def multiplied(a: Box, b: Box) -> Box:
     return Box(a.x1 * b.x1, a.y1 * b.y1, a.x2 * b.x2, a.y2 * b.y2)
 
@@ -64,7 +75,7 @@ def divided(box: Box, x: float, y: float) -> Box:
 
 @inline
 def is_finite(box: Box) -> bool:
-    return abs(box.x1) < INF and abs(box.y1) < INF and abs(box.x2) < INF and abs(box.y2) < INF
+    return bool((abs(box.x1) < INF) & (abs(box.y1) < INF) & (abs(box.x2) < INF) & (abs(box.y2) < INF))
 
 
 @inline
@@ -173,9 +184,8 @@ def box_decode(
     for first in range(window.start * LANES, window.stop * LANES, LANES):
         box, nth = first // sets % box_count, first % sets
         for lane in range(LANES):
-            for corner in range(4):
-                staged[corner * LANES + lane] = boxes[box * box_stride + corner]
-                staged[(4 + corner) * LANES + lane] = variances[box * variance_stride + corner]
+            stage_box(staged + lane, read_box(boxes + box * box_stride, 1))
+            stage_box(staged + (4 * LANES + lane), read_box(variances + box * variance_stride, 1))
             nth += 1
             if nth == sets:
                 box, nth = box + 1 if box + 1 < box_count else 0, 0

@@ -221,8 +221,6 @@ def decay(window: Window, p: MulticlassParams, selector: Selector, batch: Batch,
                 for at in range(start, ends[label]):
                     box = _box(p, batch, first, grouped[at])
                     append(group, box, area_of(box, s.nms.offset), score_of(grouped[at]) if p.method == SOFT else NAN)
-                for at in range(group.size[0], -(-group.size[0] // LANES) * LANES):
-                    lane_of(group, at)[_NOTE] = NAN
                 if p.method == SOFT:
                     found += _soft(p, group, grouped + start, results + found, selector.room)
                 else:

@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from graphrt.backend.params.suppression import NmsRules
-from graphrt_numba.kernels.boxes import Box
+from graphrt_numba.kernels.boxes import Box, load_boxes, stage_box
+from graphrt_numba.kernels.vectors import INF, NAN, fill_floats
 from graphrt_numba.native.kernel import Kernel
 from graphrt_numba.simd import (
     LANES,
@@ -18,9 +19,11 @@ from graphrt_numba.simd import (
     lane_bits,
     load,
     select,
+    splat,
 )
 
 _FIELDS = 6
+_BETWEEN_EXITS = 64
 
 
 def kept_room(boxes: int) -> int:
@@ -53,7 +56,9 @@ def lane_of(kept: Kept, index: int) -> Floats:
 @inline
 def append(kept: Kept, box: Box, area: float, note: float) -> None:
     lane = lane_of(kept, kept.size[0])
-    lane[0], lane[LANES], lane[2 * LANES], lane[3 * LANES] = box
+    if kept.size[0] % LANES == 0:  # Unused lanes are NaN, which overlaps nothing.
+        fill_floats(lane, NAN, _FIELDS * LANES)
+    stage_box(lane, box)
     lane[4 * LANES], lane[5 * LANES] = area, note
     kept.size[0] += 1
 
@@ -61,11 +66,6 @@ def append(kept: Kept, box: Box, area: float, note: float) -> None:
 @inline
 def area_of(box: Box, offset: float) -> float:
     return (box.x2 - box.x1 + offset) * (box.y2 - box.y1 + offset)
-
-
-@inline
-def filled_lanes(count: int) -> int:
-    return (1 << min(count, LANES)) - 1
 
 
 @inline
@@ -90,24 +90,50 @@ def overlaps(box: Box, block: Floats, offset: float) -> Vec:
 
 
 @inline
+def _most_across_gap(box: Box, threshold: float) -> float:
+    """Across a gap, boxes have under one row or column in common. That bounds their IoU, if `box` is not thin."""
+    shorter = min(box.x2 - box.x1, box.y2 - box.y1)
+    return at_least(threshold, 1.0 / shorter) if shorter > 2.0 else INF
+
+
+@inline
+def _suppresses(block: Floats, box: Box, area: float, threshold: float, rules: NmsRules) -> bool:
+    hits = iou(box, area, block, rules.offset) > threshold
+    if rules.gap_separates:
+        k = load_boxes(block)
+        hits &= (k.x1 <= box.x2) & (k.x2 >= box.x1) & (k.y1 <= box.y2) & (k.y2 >= box.y1)
+    if rules.empty_collide and area == 0.0:
+        hits |= load(block + 4 * LANES) == 0.0
+    return lane_bits(hits) != 0
+
+
+@inline
+def _is_suppressed(kept: Kept, box: Box, rules: NmsRules) -> bool:
+    count, threshold, area = kept.size[0], kept.floats[0], area_of(box, rules.offset)
+    certain = _most_across_gap(box, threshold) if rules.gap_separates and rules.offset > 0.0 else threshold
+    # Leaving after each vector would cost more in mispredicted branches than it saves.
+    for start in range(0, count, _BETWEEN_EXITS):
+        stop, largest = min(start + _BETWEEN_EXITS, count), splat(0.0)
+        for first in range(start, stop, LANES):
+            largest = at_least(largest, iou(box, area, block_of(kept, first), rules.offset))
+        if lane_bits(largest > certain):
+            return True
+        if lane_bits(largest > threshold) or (rules.empty_collide and area == 0.0):
+            for first in range(start, stop, LANES):
+                if _suppresses(block_of(kept, first), box, area, threshold, rules):
+                    return True
+    return False
+
+
+@inline
 def try_to_keep(kept: Kept, box: Box, rules: NmsRules) -> bool:
     """Keep `box` unless a kept one suppresses it."""
-    count, threshold = kept.size[0], kept.floats[0]
     if not (rules.flipped_survive and (box.x2 < box.x1 or box.y2 < box.y1)):
-        area = area_of(box, rules.offset)
-        for first in range(0, count, LANES):
-            block = block_of(kept, first)
-            hits = lane_bits(iou(box, area, block, rules.offset) > threshold)
-            if hits and rules.gap_separates:
-                hits &= lane_bits((load(block) <= box.x2) & (load(block + 2 * LANES) >= box.x1))
-                hits &= lane_bits((load(block + LANES) <= box.y2) & (load(block + 3 * LANES) >= box.y1))
-            if rules.empty_collide and area == 0.0:
-                hits |= lane_bits(load(block + 4 * LANES) == 0.0)
-            if hits and hits & filled_lanes(count - first):
-                return False
-        append(kept, box, area, 0.0)
-    if threshold > 0.5:
-        kept.floats[0] = threshold * rules.eta
+        if _is_suppressed(kept, box, rules):
+            return False
+        append(kept, box, area_of(box, rules.offset), 0.0)
+    if kept.floats[0] > 0.5:
+        kept.floats[0] *= rules.eta
     return True
 
 

@@ -1,4 +1,4 @@
-"""Proposal and GenerateProposals. A box is decoded only when the ranking reaches it."""
+"""Proposal and GenerateProposals. Boxes are decoded a few vectors at a time, as the ranking reaches them."""
 
 from typing import NamedTuple
 
@@ -18,19 +18,22 @@ from graphrt_numba.kernels.boxes import (
     divided,
     info_of,
     is_bad_im_info,
-    is_finite,
+    load_boxes,
     multiplied,
     read_box,
+    stage_box,
     write_box,
 )
-from graphrt_numba.kernels.nms import Kept, block_of, common_side, filled_lanes, start_nms, try_to_keep
-from graphrt_numba.kernels.ranking import MOST_CANDIDATES, Scores, next_key, score_of, start_ranking
+from graphrt_numba.kernels.nms import Kept, block_of, common_side, start_nms, try_to_keep
+from graphrt_numba.kernels.ranking import MOST_CANDIDATES, Ranking, Scores, next_key, score_of, start_ranking
 from graphrt_numba.kernels.scratch import Scratch, floats_of, ints_of
+from graphrt_numba.kernels.vectors import fill_floats
 from graphrt_numba.native.kernel import Kernel
 from graphrt_numba.simd import (
     LANES,
     Floats,
     Int32s,
+    Ints,
     Window,
     at_least,
     f32,
@@ -39,11 +42,36 @@ from graphrt_numba.simd import (
     lane_bits,
     load,
     round_half_away,
+    select,
+    stack_floats,
     stack_ints,
+    store,
 )
 
 # The phases of one image. Where small boxes score 0, the zeros are found by going through the map in order.
 _ABOVE_ZERO, _ZEROS, _BELOW_ZERO = range(3)
+# Where an image's turn stands: its phase, a key that was taken too early, and the next candidate of the zeros.
+_PHASE, _WAITING, _NEXT_ZERO = range(3)
+# The staged vectors, after the four of the anchors.
+_DELTAS, _VARIANCES, _CELL, _SCORE = (vectors * LANES for vectors in (4, 8, 12, 14))
+_VECTORS = 15
+_BATCH = 32
+"""Candidates decoded together: one vector alone would wait on each of its instructions."""
+_STAGED = _VECTORS * _BATCH
+_BROKEN, _SMALL, _LARGE = range(3)
+
+
+class Divisor(NamedTuple):
+    """Divides numbers below 2^31 by multiplying."""
+
+    value: int
+    multiplier: int
+    shift: int
+
+
+def divisor(value: int) -> Divisor:
+    shift = 31 + (value - 1).bit_length()
+    return Divisor(value, -(-(1 << shift) // value), shift)
 
 
 class Maps(NamedTuple):
@@ -53,6 +81,8 @@ class Maps(NamedTuple):
     variances: Floats
     variance_stride: int
     """From one candidate's variances to the next one's."""
+    anchors_per_cell: Divisor
+    width: Divisor
 
 
 class Image(NamedTuple):
@@ -80,30 +110,83 @@ def _image(p: ProposalParams, im_info: ImInfo, index: int) -> Image:
 
 
 @inline
-def _box(p: ProposalParams, maps: Maps, deltas: Floats, image: Image, index: int) -> Box:
-    cell, cells = index // p.anchors_per_cell, p.grid.height * p.grid.width
-    kind = index - cell * p.anchors_per_cell
-    anchor = read_box(maps.anchors + 4 * (index if p.anchors_per_map else kind), 1)
+def _divided(value: int, divisor: Divisor) -> tuple[int, int]:
+    quotient = value * divisor.multiplier >> divisor.shift
+    return quotient, value - quotient * divisor.value
+
+
+@inline
+def _lane(staged: Floats, index: int) -> Floats:
+    return staged + ((index & -LANES) * _VECTORS + (index & LANES - 1))
+
+
+@inline
+def _stage(p: ProposalParams, maps: Maps, deltas: Floats, index: int, lane: Floats) -> None:
+    """A candidate's anchor, deltas, variances and cell go into one lane of the staged vectors."""
+    (cell, kind), cells = _divided(index, maps.anchors_per_cell), p.grid.height * p.grid.width
+    stage_box(lane, read_box(maps.anchors + 4 * (index if p.anchors_per_map else kind), 1))
+    start, stride = (4 * index, 1) if p.channels_last else (4 * kind * cells + cell, cells)
+    stage_box(lane + _DELTAS, read_box(deltas + start, stride))
+    if maps.variance_stride:
+        stage_box(lane + _VARIANCES, read_box(maps.variances + index * maps.variance_stride, 1))
+    row, column = _divided(cell, maps.width)
+    lane[_CELL], lane[_CELL + LANES] = f32(column), f32(row)
+
+
+@inline
+def _decode_staged(p: ProposalParams, image: Image, staged: Floats) -> None:
+    """The boxes take the anchors' place, and their verdicts that of the cells."""
+    anchor, d, offset = load_boxes(staged), load_boxes(staged + _DELTAS), p.nms.offset
     if not p.anchors_per_map:
-        x, y = f32(cell % p.grid.width) * p.grid.step_x, f32(cell // p.grid.width) * p.grid.step_y
+        x, y = load(staged + _CELL) * p.grid.step_x, load(staged + (_CELL + LANES)) * p.grid.step_y
         if p.transposed:
             x, y = y, x
         anchor = Box(x + anchor.x1, y + anchor.y1, x + anchor.x2, y + anchor.y2)
     if p.transposed:
         anchor = clipped(anchor, image.width, image.height)
-    d = read_box(deltas + 4 * index, 1) if p.channels_last else read_box(deltas + (4 * kind * cells + cell), cells)
     d = Box(d.x1 / p.shift_divisor, d.y1 / p.shift_divisor, d.x2 / p.size_divisor, d.y2 / p.size_divisor)
-    d = multiplied(d, read_box(maps.variances + index * maps.variance_stride, 1))
-    box = decoded(anchor, d, p.nms.offset, p.inset, p.max_log_scale)
-    return clipped(box, image.max_x, image.max_y) if p.clip_before else box
+    box = decoded(anchor, multiplied(d, load_boxes(staged + _VARIANCES)), offset, p.inset, p.max_log_scale)
+    if p.clip_before:
+        box = clipped(box, image.max_x, image.max_y)
+    for corner in range(4):
+        store(staged + corner * LANES, box[corner])
+    width, height = box.x2 - box.x1 + offset, box.y2 - box.y1 + offset
+    large = (width >= image.min_width) & (height >= image.min_height)
+    if p.centre_inside:
+        large &= (box.x1 + width * 0.5 < image.width) & (box.y1 + height * 0.5 < image.height)
+    finite = box.x1 * 0.0 + box.y1 * 0.0 + box.x2 * 0.0 + box.y2 * 0.0 == 0.0
+    store(staged + _CELL, select(finite, select(large, _LARGE, _SMALL), _BROKEN))
 
 
 @inline
-def _is_large(p: ProposalParams, image: Image, box: Box) -> bool:
-    width, height = box.x2 - box.x1 + p.nms.offset, box.y2 - box.y1 + p.nms.offset
-    if p.centre_inside and not (box.x1 + width * 0.5 < image.width and box.y1 + height * 0.5 < image.height):
-        return False
-    return width >= image.min_width and height >= image.min_height
+def _stage_next(p: ProposalParams, maps: Maps, ranking: Ranking, deltas: Floats, turn: Ints, staged: Floats) -> int:
+    """Stages up to a batch of candidates, all of one phase, and says how many."""
+    scores, count = ranking.scores, 0
+    while count < _BATCH:
+        if turn[_PHASE] == _ZEROS:
+            index = turn[_NEXT_ZERO]
+            if index == scores.planes * scores.plane_size:
+                if count:
+                    break
+                turn[_PHASE] = _BELOW_ZERO
+                continue
+            score = scores.data[index % scores.planes * scores.plane_size + index // scores.planes]
+            turn[_NEXT_ZERO] += 1
+        else:
+            key = next_key(ranking) if turn[_WAITING] < 0 else turn[_WAITING]
+            if turn[_PHASE] == _ABOVE_ZERO and p.small == SCORE_ZERO and (key < 0 or score_of(key) <= 0.0):
+                turn[_WAITING] = key
+                if count:
+                    break
+                turn[_PHASE] = _ZEROS
+                continue
+            if key < 0:
+                break
+            index, score, turn[_WAITING] = key & MOST_CANDIDATES, score_of(key), -1
+        _stage(p, maps, deltas, index, _lane(staged, count))
+        _lane(staged, count)[_SCORE] = score
+        count += 1
+    return count
 
 
 @inline
@@ -113,7 +196,7 @@ def _overlaps_too_little(kept: Kept, box: Box, image: Image, offset: float) -> b
         width, height = common_side(box.x1, box.x2, block, offset), common_side(box.y1, box.y2, block + LANES, offset)
         x, y = at_least(load(block), box.x1) + width * 0.5, at_least(load(block + LANES), box.y1) + height * 0.5
         hits = (width < image.min_width) | (height < image.min_height) | (x >= image.width) | (y >= image.height)
-        if lane_bits(hits) & filled_lanes(kept.size[0] - first):
+        if lane_bits(hits):
             return True
     return False
 
@@ -138,6 +221,10 @@ def propose(
     anchors, cells = p.anchors_per_cell, p.grid.height * p.grid.width
     total, planes = anchors * cells, 1 if p.channels_last else anchors
     kept = Kept(stack_ints(1), floats_of(kept_scratch, window))
+    turn, staged = stack_ints(3), stack_floats(_STAGED)
+    fill_floats(staged, 0.0, _STAGED)
+    for lane in range(_BATCH):
+        stage_box(_lane(staged, lane) + _VARIANCES, read_box(maps.variances, 1))
     for n in range(window.start, window.stop):
         image, deltas = _image(p, im_info, n), maps.deltas + 4 * n * total
         scores = maps.scores + (n * total + (n + 1) * p.first_score_channel * cells)
@@ -148,24 +235,19 @@ def propose(
             min(3 * room, p.pre_nms_topn),
         )
         start_nms(kept, p.nms.iou_threshold)
-        phase, key, next_zero, places, rows = _ABOVE_ZERO, -1, 0, 0, 0
+        turn[_PHASE], turn[_WAITING], turn[_NEXT_ZERO] = _ABOVE_ZERO, -1, 0
+        lane = count = places = rows = 0
         while places < p.pre_nms_topn and rows < room:
-            if key < 0 and phase != _ZEROS:
-                key = next_key(ranking)
-            if phase == _ABOVE_ZERO and p.small == SCORE_ZERO and (key < 0 or score_of(key) <= 0.0):
-                phase = _ZEROS
-            if phase == _ZEROS and next_zero == total:
-                phase = _BELOW_ZERO
-            if phase == _ZEROS:
-                index, score = next_zero, scores[next_zero % anchors * cells + next_zero // anchors]
-                next_zero += 1
-            elif key < 0:
-                break
-            else:
-                index, score, key = key & MOST_CANDIDATES, score_of(key), -1
-
-            box = _box(p, maps, deltas, image, index)
-            usable, large = is_finite(box), _is_large(p, image, box)
+            if lane == count:
+                lane, count = 0, _stage_next(p, maps, ranking, deltas, turn, staged)
+                if count == 0:
+                    break
+                for first in range(0, count, LANES):
+                    _decode_staged(p, image, _lane(staged, first))
+            candidate, phase = _lane(staged, lane), turn[_PHASE]
+            lane += 1
+            box, score = read_box(candidate, LANES), candidate[_SCORE]
+            usable, large = candidate[_CELL] != _BROKEN, candidate[_CELL] == _LARGE
             if phase == _ZEROS:
                 usable &= score == 0.0 or (score == score and not large)
                 score = 0.0

@@ -30,7 +30,8 @@ from graphrt_numba.simd import (
 MOST_CANDIDATES = 2**31 - 1
 """Also the mask of a key's index."""
 
-_BUCKETS = 1024
+_BITS = 64
+_BUCKETS = 2048
 _SHORT = 24
 _MOST_SAMPLES = 512
 _LEAST_SAMPLE_STRIDE = 64
@@ -135,17 +136,18 @@ def _collect_band(ranking: Ranking) -> None:
     scores, lowest, ceiling, count = ranking.scores, _next_threshold(ranking), ranking.ceiling[0], 0
     for plane in range(scores.planes):
         data, phase = scores.data + plane * scores.plane_size, 0
-        for at in range(0, scores.plane_size, LANES):
-            values = load_first(data + at, scores.plane_size - at, NAN)
-            hits = lane_bits((values >= lowest) & ~(values >= ceiling) & ~(values <= load(scores.floors + phase)))
+        for start in range(0, scores.plane_size, _BITS):
+            hits = 0
+            for at in range(start, min(start + _BITS, scores.plane_size), LANES):
+                values = load_first(data + at, scores.plane_size - at, NAN)
+                in_band = (values >= lowest) & ~(values >= ceiling) & ~(values <= load(scores.floors + phase))
+                hits |= lane_bits(in_band) << (at - start)
+                phase += LANES if phase + LANES < scores.period else LANES - scores.period
             while hits:
-                index = at + lowest_bit(hits)
+                index = start + lowest_bit(hits)
                 ranking.keys[count] = key_of(data[index], index * scores.planes + plane)
                 count += 1
                 hits &= hits - 1
-            phase += LANES
-            if phase >= scores.period:
-                phase -= scores.period
     _begin_band(ranking, lowest, count)
 
 
@@ -164,7 +166,7 @@ def _split(ranking: Ranking, start: int, stop: int) -> None:
     for at in range(start, stop):
         low, high = min(low, keys[at]), max(high, keys[at])
     shift = 0
-    while (high - low) >> shift >= min(stop - start, _BUCKETS):
+    while (high - low) >> shift >= min(4 * (stop - start), _BUCKETS):
         shift += 1
     buckets, starts = ((high - low) >> shift) + 1, stack_ints(_BUCKETS)
     for bucket in range(buckets):

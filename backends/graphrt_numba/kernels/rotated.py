@@ -1,7 +1,7 @@
 """The overlap of rotated rectangles, a vector of kept ones at a time. The NumPy backend's `rotated.py` explains it."""
 
 from graphrt_numba.kernels.boxes import Box
-from graphrt_numba.kernels.nms import Kept, block_of, filled_lanes
+from graphrt_numba.kernels.nms import Kept, block_of
 from graphrt_numba.simd import LANES, Vec, absolute, at_least, at_most, inline, lane_bits, load, select, splat
 
 
@@ -37,7 +37,7 @@ def is_rotated_suppressed(kept: Kept, frame: Box, frame_cos: float, frame_sin: f
         meet = (absolute(x) < w + absolute(ux) + absolute(vx)) & (absolute(y) < h + absolute(uy) + absolute(vy))
         meet &= absolute(dx * kept_cos + dy * kept_sin) < kept_w + w * absolute(cos) + h * absolute(sin)
         meet &= absolute(dy * kept_cos - dx * kept_sin) < kept_h + w * absolute(sin) + h * absolute(cos)
-        near = lane_bits(meet) & filled_lanes(kept.size[0] - first)
+        near = lane_bits(meet)
         if near:
             common = splat(0.0)
             for _ in range(4):

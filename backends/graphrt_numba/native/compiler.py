@@ -25,7 +25,7 @@ from graphrt_numba.simd import Floats, Int32s, Ints, TileShape, Window
 
 _POINTERS = {Floats: FLOATS, Ints: INTS, Int32s: INT32S}
 _NUMBERS: dict[object, Any] = {int: types.int64, float: types.float32, bool: types.boolean}
-_C_LIBRARY = {"exp", "sin", "cos", "sincos", "memcpy", "memmove", "memset"}
+_C_LIBRARY = {"sin", "cos", "sincos", "memcpy", "memmove", "memset"}
 
 
 class _IrLibrary(CPUCodeLibrary):

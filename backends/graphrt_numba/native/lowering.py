@@ -1,7 +1,9 @@
 """The LLVM code of each primitive that `simd.py` declares."""
 
 import inspect
+import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -258,7 +260,25 @@ def _in_float64(name: str) -> Callable[..., Value]:
     return lambda b, value: b.fptrunc(_call(b, f"llvm.{name}.f64", double, b.fpext(value, double)), F32)
 
 
-_lowers(simd.exact_exp)(_in_float64("exp"))
+def _exact_exp(builder: Any, value: Value) -> Value:
+    """2^n * e^r in float64, with the series of e^r to 13 terms."""
+    is_vector = value.type == REGISTER
+    real, whole = (ir.VectorType(kind, LANES) if is_vector else kind for kind in (ir.DoubleType(), I64))
+    fma = partial(_call, builder, f"llvm.fmuladd.{f'v{LANES}' if is_vector else ''}f64", real)
+    x = builder.fpext(value, real)
+    for symbol, bound in (("<", -120.0), (">", 120.0)):
+        x = builder.select(builder.fcmp_ordered(symbol, x, real(bound)), real(bound), x)
+    rounder = real(1.5 * 2**52 + 1023)
+    biased = fma(x, real(1 / math.log(2)), rounder)
+    r = fma(builder.fsub(biased, rounder), real(-math.log(2)), x)
+    series = real(1 / math.factorial(12))
+    for power in reversed(range(12)):
+        series = fma(series, r, real(1 / math.factorial(power)))
+    scale = builder.bitcast(builder.shl(builder.bitcast(biased, whole), whole(52)), real)
+    return builder.fptrunc(builder.fmul(series, scale), value.type)
+
+
+_lowers_lanewise(simd.exact_exp, _exact_exp)
 _lowers(simd.exact_cos)(_in_float64("cos"))
 _lowers(simd.exact_sin)(_in_float64("sin"))
 
