@@ -1,5 +1,6 @@
 """A compiled graph: a cache of plans, and a pool of workspaces for each."""
 
+import functools
 import os
 import threading
 from collections import OrderedDict
@@ -102,4 +103,7 @@ def compile(
         threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     elif not isinstance(threads, int) or isinstance(threads, bool) or not 1 <= threads <= _MOST_THREADS:
         raise Error(f"threads is {threads!r}, expected a whole number from 1 to {_MOST_THREADS}")
-    return Model(graph, Preference(backend, fallback), Options(threads, optimize, reuse_memory, debug_memory))
+    preference = Preference(backend, fallback)
+    compile_inner = functools.cache(lambda inner: Model(inner, preference, options).run)
+    options: Options = Options(threads, compile_inner, optimize, reuse_memory, debug_memory)
+    return Model(graph, preference, options)

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from graphrt.backend.api import Context, Function
+from graphrt.backend.api import Compile, Context, Function
 from graphrt.backend.registry import Assignment
 from graphrt.errors import GraphError
 from graphrt.graph import Graph
@@ -17,6 +17,7 @@ from graphrt.tensor import Tensor
 @dataclass(frozen=True)
 class Options:
     threads: int
+    compile: Compile
     optimize: bool = True
     reuse_memory: bool = True
     debug_memory: bool = False
@@ -34,13 +35,15 @@ def is_late(node: Node) -> bool:
 class Step:
     """A node given to a backend. An alias computes nothing: its output is a view of its input."""
 
-    def __init__(self, name: str, node: Node, assignment: Assignment, threads: int, *, is_alias: bool = False) -> None:
+    def __init__(
+        self, name: str, node: Node, assignment: Assignment, options: Options, *, is_alias: bool = False
+    ) -> None:
         self.name = name
         self.node = node
         self.assignment = assignment
         self.is_alias = is_alias
         self.is_late = is_late(node)
-        self._context = Context(assignment.backend.name, threads)
+        self._context = Context(assignment.backend.name, options.threads, options.compile)
         self.function = None if self.is_late or is_alias else self.configure(node)
 
     @property

@@ -3,18 +3,16 @@
 from collections.abc import Mapping
 from functools import partial
 
-import numpy as np
-
-from graphrt.backend.api import Backend, Blame, Buffer
+from graphrt.backend.api import Backend
 from graphrt.backend.registry import Preference
+from graphrt.folding import fold
 from graphrt.graph import Graph
-from graphrt.memory.planner import allocate
 from graphrt.op import Node
 from graphrt.passes.fold_affine import fold_affine
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt.passes.simplify import reshape_for_transpose, simplify
 from graphrt.plan import Aliases, Options, Plan, Step, is_late
-from graphrt.tensor import Constant, Input, Tensor, frozen
+from graphrt.tensor import Input, Tensor
 
 
 class Scheduler:
@@ -38,7 +36,7 @@ class Scheduler:
             assignment = self._preference.assign(node)
             is_alias = self._options.optimize and self._options.reuse_memory and aliases.absorb(node)
             if not is_alias or is_late(node):
-                schedule.append(Step(name, node, assignment, self._options.threads, is_alias=is_alias))
+                schedule.append(Step(name, node, assignment, self._options, is_alias=is_alias))
         return Plan(graph, schedule, aliases, self._options)
 
     def _fold(self, graph: Graph, substitutes: Mapping[Tensor, Tensor]) -> Graph:
@@ -66,19 +64,4 @@ class Scheduler:
         return view if isinstance(view, Tensor) and view.node and self._preference.owner(view.node) else None
 
     def _fold_constant(self, node: Node, read_once: ReadOnce) -> Replacement:
-        """Compute, on the backend that would have run it, a node whose result is the same in every run."""
-        inputs: list[Buffer | None] = []
-        for role, tensor in zip(node.roles, node.inputs):
-            if tensor is None or tensor.value is not None:
-                inputs.append(None if tensor is None or tensor.value is None else Buffer(tensor.value))
-            elif role in node.op.shape_inputs and tensor.is_static:
-                inputs.append(Buffer(np.broadcast_to(np.zeros((), tensor.dtype), tensor.sizes)))
-            else:
-                return None
-        step = Step(node.name, node, self._preference.assign(node), self._options.threads)
-        assert step.function is not None
-        outputs = [Buffer(allocate(t.nbytes).view(t.dtype).reshape(t.room)) for t in node.outputs]
-        with Blame(node, step.backend):
-            results = step.function.bind(inputs, outputs, Buffer(allocate(step.scratch_bytes)))()
-        arrays = [buffer.array for buffer in outputs] if results is None else results
-        return [Constant(frozen(array), array.dtype) for array in arrays]
+        return fold(node, self._preference, self._options)

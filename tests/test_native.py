@@ -72,8 +72,8 @@ def test_the_tile_kernel_is_vector_multiply_adds():
 
 @pytest.mark.parametrize("kernel", [proposals.propose, selection.detection_output], ids=lambda k: k.function.__name__)
 def test_detection_kernels_compute_in_float32(kernel):
-    """Only `exact_exp` leaves it, and that has no such instruction."""
-    assert not re.search(r"(fadd|fdiv|sitofp .* to) double", str(optimised_module(kernel.function, {}, "kernel")))
+    """Nothing is widened but dw and dh, for `exact_exp`."""
+    assert len(re.findall(r"(fpext|sitofp) .* to .*double", str(optimised_module(kernel.function, {}, "kernel")))) == 2
 
 
 def test_the_vector_exp_is_accurate_over_its_range():

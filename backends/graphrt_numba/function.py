@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -109,7 +109,7 @@ class _Bound:
 
 
 class _Walk:
-    def __init__(self, steps: Sequence[_Bound]) -> None:
+    def __init__(self, steps: list[_Bound]) -> None:
         self.steps = steps
 
     @cached_property
@@ -124,4 +124,11 @@ class _Walk:
 
 
 def chain(runs: Sequence[Run]) -> Run:
-    return _Walk([step for run in runs for step in cast(_Walk, run).steps])
+    """An If is no walk, and stays between those before and after it."""
+    joined: list[Run] = []
+    for run in runs:
+        if joined and isinstance(last := joined[-1], _Walk) and isinstance(run, _Walk):
+            last.steps += run.steps
+        else:
+            joined.append(_Walk(list(run.steps)) if isinstance(run, _Walk) else run)
+    return joined[0] if len(joined) == 1 else lambda: [run() for run in joined][-1]

@@ -1,6 +1,7 @@
 """This backend's private ops, which its passes put in."""
 
 from graphrt import Op, Tensor
+from graphrt_numba.kernels.vectors import Activation
 
 
 def _as_planar(x: Tensor) -> Tensor:
@@ -18,7 +19,7 @@ class _Wrapper(Op):
 class ChannelsLast(_Wrapper, private=True):
     """`activation(layer(x) + residual)` on NHWC, for a convolution or pooling. The weights keep their layout."""
 
-    activation: Op | None = None
+    activation: Activation | None = None
     planar_input: bool = False
     """`x` is still NCHW."""
 
@@ -39,7 +40,7 @@ class RoisOfChannelsLast(_Wrapper, private=True):
 class Activated(_Wrapper, private=True):
     """`activation(layer(a, b, c))`, for a Gemm."""
 
-    activation: Op
+    activation: Activation
 
     def infer(self, a: Tensor, b: Tensor, c: Tensor | None = None) -> Tensor:
         return Tensor(self.layer.infer(a, b, c).shape)

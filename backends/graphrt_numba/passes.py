@@ -1,17 +1,19 @@
 """This backend's rewrites: NHWC between Transposes, which the core cancels in pairs, and fused epilogues."""
 
 from collections.abc import Callable
+from typing import TypeGuard
 
 import numpy as np
 
 from graphrt import Constant, Graph, Node, Op, Tensor, ops
 from graphrt.passes.fold_affine import as_affine
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
-from graphrt_numba.functions.elementwise import ACTIVATIONS, ARITHMETIC
+from graphrt_numba.functions.elementwise import ELEMENTWISE, activation_of
 from graphrt_numba.functions.matrices import has_plain_bias
 from graphrt_numba.functions.rois import READ_CHANNELS_LAST
-from graphrt_numba.functions.sliding import LAYERS, is_channelwise
+from graphrt_numba.functions.sliding import CONVOLUTIONS, LAYERS, is_channelwise
 from graphrt_numba.fused import Activated, ChannelsLast, RoisOfChannelsLast
+from graphrt_numba.kernels.vectors import Activation
 from graphrt_numba.simd import LANES
 
 _TO_LAST, _TO_FIRST = ops.Transpose(perm=(0, 2, 3, 1)), ops.Transpose(perm=(0, 3, 1, 2))
@@ -37,7 +39,7 @@ def _on_channels_last(node: Node) -> Op | None:
         return op.replace(axis=(0, 3, 1, 2)[op.axis])
     if isinstance(op, ops.L2Normalize) and sorted(axis % 4 for axis in op.axes) in ([1], [2, 3], [1, 2, 3]):
         return op.replace(axes=[(0, 3, 1, 2)[axis] for axis in op.axes])
-    return op if type(op) in ACTIVATIONS or type(op) in ARITHMETIC else None
+    return op if isinstance(op, ELEMENTWISE) else None
 
 
 def to_channels_last(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
@@ -46,7 +48,13 @@ def to_channels_last(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
         if isinstance(node.op, LAYERS):
             # A first layer reads a picture's few planes as they are.
             is_dense = not is_channelwise(node.op, parameters[0].shape if parameters else ())
-            planar = is_dense and not _is_transposed(x) and isinstance(x.shape[1], int) and x.shape[1] < LANES
+            planar = (
+                is_dense
+                and isinstance(node.op, ops.Conv)
+                and not _is_transposed(x)
+                and isinstance(x.shape[1], int)
+                and x.shape[1] < LANES
+            )
             return ChannelsLast(layer=node.op, planar_input=planar)(x if planar else _last(x), *parameters)
         if not any(map(_is_transposed, node.operands)):
             return None
@@ -55,7 +63,7 @@ def to_channels_last(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
         op = _on_channels_last(node)
         if op is None or not all(tensor.rank == 4 or tensor.value is not None for tensor in node.operands):
             return None
-        return Node(op, list(map(_last, node.operands)), node.site).outputs[0]
+        return Node(op, [tensor and _last(tensor) for tensor in node.inputs], node.site).outputs[0]
 
     def rule(node: Node, read_once: ReadOnce) -> Replacement:
         if isinstance(node.op, READ_CHANNELS_LAST) and is_mine(node):
@@ -74,28 +82,38 @@ def fuse_epilogues(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
     """Do an Add and an activation that follow a convolution while its sums are still in registers."""
 
     def rule(node: Node, read_once: ReadOnce) -> Replacement:
-        if not (type(node.op) in ACTIVATIONS or isinstance(node.op, ops.Add)) or not is_mine(node):
+        activation = activation_of(node)
+        if not (activation or isinstance(node.op, ops.Add)) or not is_mine(node):
             return None
         # Of two convolutions, the later takes the Add, so that neither is delayed.
         for y in sorted(node.operands, key=lambda tensor: -tensor.node.serial if tensor.node else 0):
-            conv = y.node
-            if conv and isinstance(conv.op, ops.Gemm) and type(node.op) in ACTIVATIONS:
-                if is_mine(conv) and read_once(y) and has_plain_bias(conv):
-                    return Node(Activated(layer=conv.op, activation=node.op), conv.inputs, conv.site).outputs
-                continue
-            if not (conv and isinstance(conv.op, ChannelsLast) and isinstance(conv.op.layer, ops.Conv)):
-                continue
-            if conv.op.activation or not read_once(y):
-                continue
-            if not isinstance(node.op, ops.Add):
-                return Node(conv.op.replace(activation=node.op), conv.inputs, conv.site).outputs
-            other = node.operands[node.operands[0] is y]
-            if (
-                other.shape == y.shape
-                and not conv.input("residual")
-                and not is_channelwise(conv.op.layer, conv.operands[1].shape)
-            ):
-                return conv.with_inputs([*conv.operands[:2], conv.input("bias"), other]).outputs
+            if y.node and read_once(y) and is_mine(y.node):
+                fused = _activated(y.node, activation) if activation else _with_residual(y.node, node)
+                if fused:
+                    return fused.outputs
         return None
 
     return rewrite(graph, rule)
+
+
+def _is_open_convolution(op: Op) -> TypeGuard[ChannelsLast]:
+    return isinstance(op, ChannelsLast) and isinstance(op.layer, CONVOLUTIONS) and op.activation is None
+
+
+def _activated(layer: Node, activation: Activation) -> Node | None:
+    if isinstance(layer.op, ops.Gemm) and has_plain_bias(layer):
+        return Node(Activated(layer=layer.op, activation=activation), layer.inputs, layer.site)
+    return (
+        Node(layer.op.replace(activation=activation), layer.inputs, layer.site)
+        if _is_open_convolution(layer.op)
+        else None
+    )
+
+
+def _with_residual(conv: Node, add: Node) -> Node | None:
+    y = conv.outputs[0]
+    other = add.operands[add.operands[0] is y]
+    if not _is_open_convolution(conv.op) or conv.input("residual") or other.shape != y.shape:
+        return None
+    is_dense = not is_channelwise(conv.op.layer, conv.operands[1].shape)
+    return conv.with_inputs([*conv.operands[:2], conv.input("bias"), other]) if is_dense else None

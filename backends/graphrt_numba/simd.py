@@ -188,6 +188,31 @@ def round_half_away(value: _Number) -> _Number:
 
 
 @_primitive
+def round_half_even(value: _Number) -> _Number:
+    """NumPy's `rint`."""
+
+
+@_primitive
+def log(value: _Number) -> _Number:
+    """From the C library, lane by lane, like the next three."""
+
+
+@_primitive
+def sin(value: Vec) -> Vec:
+    """See `log`."""
+
+
+@_primitive
+def cos(value: Vec) -> Vec:
+    """See `log`."""
+
+
+@_primitive
+def power(base: Vec, exponent: Vec) -> Vec:
+    """See `log`."""
+
+
+@_primitive
 def power_of_two(exponent: Vec) -> Vec:
     """For whole exponents from -126 to 127; -127 gives 0."""
 

@@ -8,15 +8,20 @@ from graphrt import Op, ops
 from graphrt.backend import Backend, Factory, NumpyFunction, from_numpy
 from graphrt.backend import function_helpers as helpers
 from graphrt_numpy import (
+    activations,
     boxes,
     convolution,
     elementwise,
+    indexing,
     matrices,
     normalization,
     priors,
     proposals,
+    reductions,
+    resampling,
     rois,
     shapes,
+    slicing,
     suppression,
 )
 
@@ -38,10 +43,22 @@ _DETECTION: dict[type[Op], tuple[Callable[[Any], Factory], Callable[..., Any]]] 
     ops.RoIAlign: (helpers.create_roi_pooling, rois.pool_rois),
     ops.RoIPool: (helpers.create_roi_pooling, rois.pool_rois),
 }
-_LAYERS = convolution, elementwise, matrices, normalization, shapes
+_LAYERS = (
+    activations,
+    convolution,
+    elementwise,
+    indexing,
+    matrices,
+    normalization,
+    reductions,
+    resampling,
+    shapes,
+    slicing,
+)
 
 backend = Backend(
     "numpy",
     functions={op: create(partial(NumpyFunction, function)) for op, (create, function) in _DETECTION.items()}
-    | {op: from_numpy(function) for family in _LAYERS for op, function in family.FUNCTIONS.items()},
+    | {op: from_numpy(function) for family in _LAYERS for op, function in family.FUNCTIONS.items()}
+    | {ops.If: helpers.create_if()},
 )

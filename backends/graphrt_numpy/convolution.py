@@ -34,6 +34,20 @@ def conv(op: ops.Conv, x: Array, weights: Array, bias: Array = None) -> Array:
     return y.reshape(len(x), filters, *sizes)
 
 
+def conv_transpose(op: ops.ConvTranspose, x: Array, weights: Array, bias: Array = None) -> Array:
+    channels, each, *kernel = weights.shape
+    axes = op.spreading(x.shape[2:], kernel)
+    room = [max(axis.size * axis.stride + axis.kernel * axis.dilation, axis.pad_before + axis.out) for axis in axes]
+    y = np.zeros((len(x), op.group * each, *room), np.float32)
+    grouped = x.reshape(len(x), op.group, channels // op.group, math.prod(x.shape[2:]))
+    for tap in np.ndindex(*kernel):
+        matrices = weights[:, :, *tap].reshape(op.group, -1, each).transpose(0, 2, 1)
+        reached = (slice(k * a.dilation, k * a.dilation + a.size * a.stride, a.stride) for k, a in zip(tap, axes))
+        y[:, :, *reached] += (matrices @ grouped).reshape(*y.shape[:2], *x.shape[2:])
+    y = y[:, :, *(slice(axis.pad_before, axis.pad_before + axis.out) for axis in axes)]
+    return y if bias is None else y + bias.reshape(-1, *[1] * len(axes))
+
+
 def max_pool(op: ops.MaxPool, x: Array) -> Array:
     lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
     return functools.reduce(np.maximum, _taps(x, op.sliding(x.shape[2:], op.kernel_shape), lowest))
@@ -51,6 +65,7 @@ def average_pool(op: ops.AveragePool, x: Array) -> Array:
 
 FUNCTIONS: Table = {
     ops.Conv: conv,
+    ops.ConvTranspose: conv_transpose,
     ops.MaxPool: max_pool,
     ops.AveragePool: average_pool,
     ops.GlobalAveragePool: lambda op, x: x.mean(axis=tuple(range(2, x.ndim)), keepdims=True),

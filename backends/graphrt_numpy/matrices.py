@@ -1,5 +1,7 @@
 """Matrix products."""
 
+import numpy as np
+
 from graphrt import ops
 from graphrt_numpy.table import Array, Table
 
@@ -9,4 +11,8 @@ def gemm(op: ops.Gemm, a: Array, b: Array, c: Array = None) -> Array:
     return product if c is None else product + op.beta * c
 
 
-FUNCTIONS: Table = {ops.Gemm: gemm}
+def einsum(op: ops.Einsum, *inputs: Array) -> Array:
+    return np.einsum(op.equation, *inputs, optimize=True)
+
+
+FUNCTIONS: Table = {ops.Gemm: gemm, ops.MatMul: lambda op, a, b: a @ b, ops.Einsum: einsum}

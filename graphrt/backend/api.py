@@ -54,12 +54,17 @@ class Function(ABC):
     def bind(self, inputs: Sequence[Buffer | None], outputs: Sequence[Buffer], scratch: Buffer) -> Run: ...
 
 
+Compile: TypeAlias = Callable[[Graph], Callable[[Mapping[str, Array]], dict[str, Array]]]
+
+
 @dataclass(frozen=True)
 class Context:
     """What a factory may know besides the node."""
 
     backend: str
     threads: int
+    compile: Compile
+    """Makes a graph that is a node's attribute ready to run, with the model's backends and options."""
 
 
 Validate: TypeAlias = Callable[[Node], str | None]

@@ -61,3 +61,8 @@ def check_levels(*inputs: Array) -> None:
             raise InputError(
                 f"roi row {row} of level {level} names image {rois[row, 0]:g}, but counts says {images[row]}"
             )
+
+
+def check_indices(indices: Array, size: int) -> None:
+    for index in indices[(indices < -size) | (indices >= size)].flat:
+        raise InputError(f"index {index} is out of range for an axis of size {size}")

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from graphrt import ops
 from graphrt.backend.api import Context, Factory, Function, Validate
+from graphrt.backend.numpy_function import NumpyFunction
 from graphrt.backend.params.boxes import BoxClipParams, BoxDecodeParams, box_clip_params, box_decode_params
 from graphrt.backend.params.priors import Grid, PriorParams, anchor_grid, prior_params
 from graphrt.backend.params.proposals import ProposalSetup, generate_proposals_setup, proposal_setup
@@ -25,6 +26,7 @@ from graphrt.backend.params.suppression import (
     nms_params,
 )
 from graphrt.op import Node, Op
+from graphrt.tensor import Array
 
 _Params = TypeVar("_Params")
 Kernel: TypeAlias = Callable[[_Params, Node, Context], Function]
@@ -86,3 +88,18 @@ def create_collect_proposals(kernel: Kernel[CollectParams], validate: Validate |
 
 def create_roi_pooling(kernel: Kernel[RoiParams], validate: Validate | None = None) -> Factory:
     return _create((ops.RoIAlign, ops.MultiScaleRoIAlign, ops.RoIPool, ops.PSROIPooling), roi_params, kernel, validate)
+
+
+def create_if() -> Factory:
+    """An If needs no kernel: its branches are scheduled like any graph."""
+
+    def choose(runs: Any, condition: Array, *arrays: Array) -> list[Array]:
+        branch, run = runs[not condition.item()]
+        return list(run(dict(zip(branch.inputs, arrays))).values())
+
+    def configure(node: Node, context: Context) -> Function:
+        op: Any = node.op
+        runs = [(branch, context.compile(branch)) for branch in (op.then_branch, op.else_branch)]
+        return NumpyFunction(choose, runs, node, context)
+
+    return Factory(configure)

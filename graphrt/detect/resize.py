@@ -5,6 +5,7 @@ Its fixed-point linear rounding matters: exact arithmetic moves a face detector'
 
 import numpy as np
 
+from graphrt.backend.params.resampling import keys_cubic
 from graphrt.tensor import Array
 
 _LINEAR_BITS = 11
@@ -37,6 +38,6 @@ def _taps(size: int, count: int, interpolation: str) -> tuple[Array, Array]:
     d = np.abs(taps - centres)
     if interpolation == "linear":
         weights = np.rint((1 - d) * (1 << _LINEAR_BITS)).astype(np.int32)
-    else:  # Keys' cubic with a = -0.75.
-        weights = np.where(d <= 1, (1.25 * d - 2.25) * d * d + 1, ((-0.75 * d + 3.75) * d - 6) * d + 3)
+    else:
+        weights = keys_cubic(d, -0.75)
     return taps.astype(int).clip(0, size - 1), weights

@@ -7,8 +7,8 @@ from graphrt.errors import FileError
 from graphrt.graph import Graph
 
 YAML_SUFFIXES = (".yaml", ".yml")
-_READERS = {".prototxt": "caffe"}
-_GRAPH_FOR_WEIGHTS = {".caffemodel": ".prototxt", ".safetensors": ".yaml"}
+_READERS = {".onnx": "onnx", ".prototxt": "caffe", ".cfg": "darknet", ".xml": "openvino"}
+_GRAPH_FOR_WEIGHTS = {".caffemodel": ".prototxt", ".weights": ".cfg", ".bin": ".xml", ".safetensors": ".yaml"}
 
 
 def read_foreign(path: Path, weights: Path | None) -> Graph:

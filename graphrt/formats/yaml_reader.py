@@ -23,10 +23,13 @@ DETECTOR_SECTIONS = ("about", "picture", "detections", "labels")
 
 
 class GraphFile:
-    def __init__(self, path: Path, weights: Path | None) -> None:
+    def __init__(self, path: Path, weights: Path | None, inner: Section | None = None) -> None:
+        """`inner` is a graph that is written as an attribute in the file at `path`."""
         self.path = path
-        self.document = document = read_document(path)
-        version = document.get("version")
+        self.document = document = read_document(path) if inner is None else inner
+        if inner is not None:
+            inner.allow("inputs", "constants", "nodes", "outputs")
+        version = document.get("version") if inner is None else VERSION
         if type(version) is not int or version != VERSION:
             newer = "; the file needs a newer graphrt" if type(version) is int and version > VERSION else ""
             got = f"is {version!r}" if "version" in document else "is missing"
@@ -159,7 +162,11 @@ class GraphFile:
 
     def _add_node(self, spec: "_NodeSpec") -> None:
         with building(*spec.site):
-            op = spec.op(**spec.section.section("attrs"))
+            attributes = dict(spec.section.section("attrs"))
+            for key, attribute in spec.op.declared().items():
+                if attribute.kind is Graph and isinstance(attributes.get(key), Section):
+                    attributes[key] = GraphFile(self.path, None, attributes[key]).build(None, None, {})
+            op = spec.op(**attributes)
             try:
                 inputs = [None if name is None else self._tensor(name) for name in spec.inputs]
             except GraphError as error:

@@ -1,5 +1,6 @@
 """Writes graph files that load back to an equal graph."""
 
+from collections.abc import Container
 from os import PathLike
 from typing import Any
 
@@ -39,26 +40,28 @@ def save_graph(graph: Graph, path: str | PathLike[str]) -> None:
     file = as_path(path, "the graph file")
     if file.suffix.lower() not in YAML_SUFFIXES:
         raise FileError("a graph is saved as .yaml", str(file))
-    names = graph.tensor_names
-    constants = {names[tensor]: tensor.value for tensor in graph.constants}
+    constants = {graph.tensor_names[tensor]: tensor.value for tensor in graph.constants}
     # Text cannot tell one NaN from another, so those go with the large constants.
     stored = {name: array for name, array in constants.items() if array.size > _LARGEST_INLINE or np.isnan(array).any()}
     weights = file.with_suffix(".safetensors")
-    outputs = {name: names[tensor] for name, tensor in graph.outputs.items()}
-    sections = {
-        "version": VERSION,
-        "weights": weights.name if stored else None,
-        "inputs": {name: _input(tensor) for name, tensor in graph.inputs.items()},
-        "constants": {name: _constant(array) for name, array in constants.items() if name not in stored},
-        "nodes": [_node(node, graph) for node in graph.nodes],
-        "outputs": list(outputs) if list(outputs) == list(outputs.values()) else outputs,
-    }
-    document = {key: section for key, section in sections.items() if section}
+    document = {"version": VERSION, **({"weights": weights.name} if stored else {}), **_sections(graph, stored)}
     text = yaml.dump(document, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True, width=120)
     with replacing(file) as temporary:
         temporary.write_text(text, encoding="utf-8")
         if stored:
             write_tensors(weights, stored)
+
+
+def _sections(graph: Graph, stored: Container[str] = ()) -> dict[str, object]:
+    names = graph.tensor_names
+    outputs = {name: names[tensor] for name, tensor in graph.outputs.items()}
+    sections = {
+        "inputs": {name: _input(tensor) for name, tensor in graph.inputs.items()},
+        "constants": {names[t]: _constant(t.value) for t in graph.constants if names[t] not in stored},
+        "nodes": [_node(node, graph) for node in graph.nodes],
+        "outputs": list(outputs) if list(outputs) == list(outputs.values()) else outputs,
+    }
+    return {key: section for key, section in sections.items() if section}
 
 
 def _input(tensor: Input) -> _Line:
@@ -92,5 +95,6 @@ def _node(node: Node, graph: Graph) -> dict[str, object]:
     spec["inputs"] = [tensor and names[tensor] for tensor in node.inputs]
     spec["outputs"] = [names[tensor] for tensor in node.outputs]
     if attributes := node.op.attributes:
-        spec["attrs"] = _Line(attributes)
+        inner = {key: _sections(value) for key, value in attributes.items() if isinstance(value, Graph)}
+        spec["attrs"] = attributes | inner if inner else _Line(attributes)
     return spec

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Annotated, Literal, NamedTuple
 
 from graphrt.attributes import AtLeast, NotEmpty
-from graphrt.dims import Dim, Shape, differ, show
+from graphrt.dims import Dim, Shape, Unknown, differ, show
 from graphrt.errors import GraphError
 from graphrt.op import Op
+from graphrt.ops._common import expect_real
 from graphrt.tensor import Tensor, expect
 
 
@@ -90,7 +91,7 @@ class _Convolving(_Sliding):
         if weights.rank != x.rank or 0 in shape:
             raise GraphError(f"input 'weights' has shape {show(shape)}, expected rank {x.rank} and no size of 0")
         if differ(shape[0] // self.group * self.group, shape[0]):
-            raise GraphError(f"'group' is {self.group}, which does not divide the weights' {shape[0]} filters")
+            raise GraphError(f"'group' is {self.group}, which does not divide the weights' first size, {shape[0]}")
 
 
 class Conv(_Convolving):
@@ -106,6 +107,42 @@ class Conv(_Convolving):
         return Tensor((x.shape[0], filters, *self._spatial_shape(x.shape[2:], tuple(kernel))))
 
 
+class ConvTranspose(_Convolving):
+    """The transpose of Conv, with `weights [C, M / group, ...]`. `pads` are taken off the output."""
+
+    output_padding: Annotated[Sequence[int], AtLeast(0), "added to the end of each axis of the output"] = ()
+    output_shape: Annotated[Sequence[int], AtLeast(1), "the output's sizes, in place of `pads`"] = ()
+
+    def spreading(self, sizes: Sequence[int], kernel: Sequence[int]) -> list[SlidingAxis]:
+        """Input i and tap k add to output `i * stride + k * dilation - pad_before`."""
+        return [self._spread(axis, size, k, len(kernel)) for axis, (size, k) in enumerate(zip(sizes, kernel))]
+
+    def _spread(self, axis: int, size: int, kernel: int, rank: int) -> SlidingAxis:
+        stride, dilation, before, after = self._per_axis(rank)[axis]
+        full = (size - 1) * stride + (kernel - 1) * dilation + 1 + (self.output_padding or [0] * rank)[axis]
+        out = full - before - after
+        if self.output_shape or self.auto_pad.startswith("SAME"):
+            out = self.output_shape[axis - rank] if self.output_shape else size * stride
+            before = (max(0, full - out) + (self.auto_pad != "SAME_UPPER")) // 2
+        if out < 1 or size < 1:
+            raise GraphError(f"an axis of {size} gives an output of {out}")
+        return SlidingAxis(size, kernel, stride, dilation, before, full - out - before, out)
+
+    def infer(self, x: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
+        self._check_operands(x, weights)
+        (channels, each, *kernel), rank = weights.shape, x.rank - 2
+        expect(x, "x", ("N", channels, *x.shape[2:]))
+        if bias is not None:
+            expect(bias, "bias", [each * self.group])
+        if len(self.output_padding) not in (0, rank) or len(self.output_shape) not in (0, rank, rank + 2):
+            raise GraphError(f"'output_padding' and 'output_shape' need {rank} values")
+        sizes = [
+            self._spread(axis, size, k, rank).out if isinstance(size, int) and isinstance(k, int) else Unknown()
+            for axis, (size, k) in enumerate(zip(x.shape[2:], kernel))
+        ]
+        return Tensor((x.shape[0], each * self.group, *sizes))
+
+
 class _Pooling(_Sliding):
     kernel_shape: Annotated[Sequence[int], AtLeast(1), NotEmpty, "the window"]
     ceil_mode: Annotated[bool, "round the output size up"] = False
@@ -114,7 +151,8 @@ class _Pooling(_Sliding):
         batch, channels, *sizes = _expect_map(x)
         if len(sizes) != len(self.kernel_shape):
             raise GraphError(f"'kernel_shape' is {list(self.kernel_shape)}, expected {len(sizes)} values")
-        return Tensor((batch, channels, *self._spatial_shape(tuple(sizes), tuple(self.kernel_shape))), x.dtype)
+        dtype = x.dtype if isinstance(self, MaxPool) and x.dtype.kind != "b" else expect_real(x).dtype
+        return Tensor((batch, channels, *self._spatial_shape(tuple(sizes), tuple(self.kernel_shape))), dtype)
 
 
 class MaxPool(_Pooling):

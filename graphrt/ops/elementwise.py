@@ -1,34 +1,12 @@
-"""Layers that work on each element on its own, with NumPy's broadcasting."""
+"""Layers that combine or convert tensors element by element, with NumPy's broadcasting."""
 
 from typing import Annotated
 
-from graphrt.dims import broadcast
+from graphrt.dims import broadcast, normalize_axis
 from graphrt.errors import GraphError
 from graphrt.op import Op
-from graphrt.tensor import BOOL, FLOAT, Tensor, common_dtype, expect
-
-
-class _Activation(Op):
-    def infer(self, x: Tensor) -> Tensor:
-        expect(x, "x", dtype=x.dtype if x.dtype.kind == "f" else FLOAT)
-        return Tensor(x.shape, x.dtype)
-
-
-class Relu(Op):
-    """`max(x, 0)`."""
-
-    def infer(self, x: Tensor) -> Tensor:
-        return _arithmetic(x)
-
-
-class LeakyRelu(_Activation):
-    """`x` if it is positive, else `alpha * x`."""
-
-    alpha: Annotated[float, "the slope below 0"] = 0.01
-
-
-class Sigmoid(_Activation):
-    """`1 / (1 + exp(-x))`."""
+from graphrt.ops._common import expect_broadcast, expect_real
+from graphrt.tensor import BOOL, FLOAT, DType, Tensor, as_dtype, common_dtype, expect
 
 
 def _arithmetic(*operands: Tensor) -> Tensor:
@@ -70,3 +48,143 @@ class Max(_Variadic):
 
 class Min(_Variadic):
     """The smallest of the inputs; NaN if one is."""
+
+
+class Sum(_Variadic):
+    """The sum of the inputs."""
+
+
+class Mod(_Binary):
+    """The remainder of `a / b`, with the sign of `b`."""
+
+    fmod: Annotated[bool, "with the sign of `a`"] = False
+
+
+class Pow(Op):
+    """`a` to the power `b`, in the dtype of `a`."""
+
+    def infer(self, a: Tensor, b: Tensor) -> Tensor:
+        return Tensor(broadcast(_arithmetic(a).shape, _arithmetic(b).shape), a.dtype)
+
+
+class PRelu(Op):
+    """`x` if it is positive, else `slope * x`."""
+
+    def infer(self, x: Tensor, slope: Tensor) -> Tensor:
+        expect_broadcast(slope, "slope", x.shape, x.dtype)
+        return _arithmetic(x)
+
+
+class _Comparison(Op):
+    def infer(self, a: Tensor, b: Tensor) -> Tensor:
+        common_dtype(a, b)
+        return Tensor(broadcast(a.shape, b.shape), BOOL)
+
+
+class _Logical(Op):
+    def infer(self, a: Tensor, b: Tensor) -> Tensor:
+        return Tensor(broadcast(expect(a, "a", dtype=BOOL), expect(b, "b", dtype=BOOL)), BOOL)
+
+
+class Equal(_Comparison):
+    """`a == b`."""
+
+
+class Greater(_Comparison):
+    """`a > b`."""
+
+
+class GreaterOrEqual(_Comparison):
+    """`a >= b`."""
+
+
+class Less(_Comparison):
+    """`a < b`."""
+
+
+class LessOrEqual(_Comparison):
+    """`a <= b`."""
+
+
+class And(_Logical):
+    """Whether both are true."""
+
+
+class Or(_Logical):
+    """Whether either is true."""
+
+
+class Xor(_Logical):
+    """Whether just one is true."""
+
+
+class Not(Op):
+    """Whether `x` is false."""
+
+    def infer(self, x: Tensor) -> Tensor:
+        return Tensor(expect(x, "x", dtype=BOOL), BOOL)
+
+
+class IsNaN(Op):
+    """Whether `x` is NaN."""
+
+    def infer(self, x: Tensor) -> Tensor:
+        return Tensor(expect_real(x).shape, BOOL)
+
+
+class IsInf(Op):
+    """Whether `x` is infinite."""
+
+    detect_negative: Annotated[bool, "-inf counts"] = True
+    detect_positive: Annotated[bool, "+inf counts"] = True
+
+    def infer(self, x: Tensor) -> Tensor:
+        return Tensor(expect_real(x).shape, BOOL)
+
+
+class Where(Op):
+    """`a` where the condition holds, else `b`."""
+
+    def infer(self, condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
+        return Tensor(broadcast(expect(condition, "condition", dtype=BOOL), a.shape, b.shape), common_dtype(a, b))
+
+
+class Cast(Op):
+    """`x` in another dtype. Reals become integers by rounding towards zero."""
+
+    to: Annotated[str, "a dtype's name; `float16` rounds to that precision and gives float32"]
+
+    def check(self) -> None:
+        as_dtype(self.to)
+
+    def infer(self, x: Tensor) -> Tensor:
+        return Tensor(x.shape, as_dtype(self.to))
+
+
+class _Quantizing(Op):
+    axis: Annotated[int, "along which a vector of scales applies"] = 1
+
+    def _check_grid(self, x: Tensor, scale: Tensor, zero_point: Tensor | None, dtype: DType) -> None:
+        per_axis = [(x.shape[normalize_axis(self.axis, x.rank)],)] if scale.shape not in ((), (1,)) else []
+        expect(scale, "scale", (), (1,), *per_axis)
+        if zero_point is not None:
+            expect(zero_point, "zero_point", *(per_axis or [(), (1,)]), dtype=dtype)
+        if dtype.kind not in "iu":
+            raise GraphError(f"quantised values are {dtype}, expected integers")
+
+
+class QuantizeLinear(_Quantizing):
+    """`round(x / scale) + zero_point`, with halves to even, limited to the zero point's dtype (else uint8)."""
+
+    def infer(self, x: Tensor, scale: Tensor, zero_point: Tensor | None = None) -> Tensor:
+        dtype = as_dtype("uint8") if zero_point is None else zero_point.dtype
+        self._check_grid(x, scale, zero_point, dtype)
+        return Tensor(expect(x, "x"), dtype)
+
+
+class DequantizeLinear(_Quantizing):
+    """`(x - zero_point) * scale`."""
+
+    def infer(self, x: Tensor, scale: Tensor, zero_point: Tensor | None = None) -> Tensor:
+        self._check_grid(x, scale, zero_point, x.dtype)
+        return Tensor(x.shape, FLOAT)

@@ -1,11 +1,13 @@
 """Matrix products."""
 
+import re
 from typing import Annotated
 
-from graphrt.dims import differ, show
+from graphrt.dims import Shape, broadcast, differ, show
 from graphrt.errors import GraphError
 from graphrt.op import Op
-from graphrt.tensor import Tensor, expect
+from graphrt.ops._common import expect_broadcast
+from graphrt.tensor import Tensor, common_dtype, expect
 
 
 class Gemm(Op):
@@ -20,9 +22,41 @@ class Gemm(Op):
         rows, depth = expect(a, "a", "KM")[::-1] if self.transA else expect(a, "a", "MK")
         columns = expect(b, "b", ("N", depth))[0] if self.transB else expect(b, "b", (depth, "N"))[1]
         if c is not None:
-            sizes = zip(reversed(expect(c, "c")), (columns, rows))
-            if c.rank > 2 or any(differ(size, 1) and differ(size, wanted) for size, wanted in sizes):
-                raise GraphError(
-                    f"input 'c' has shape {show(c.shape)}, which does not broadcast to {show((rows, columns))}"
-                )
+            expect_broadcast(c, "c", (rows, columns))
         return Tensor((rows, columns))
+
+
+class MatMul(Op):
+    """NumPy's `a @ b`."""
+
+    def infer(self, a: Tensor, b: Tensor) -> Tensor:
+        if not (a.rank and b.rank) or differ(a.shape[-1], b.shape[max(-2, -b.rank)]):
+            raise GraphError(f"cannot multiply {show(a.shape)} by {show(b.shape)}")
+        columns = b.shape[-1:] if b.rank > 1 else ()
+        return Tensor((*broadcast(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], *columns), common_dtype(a, b))
+
+
+class Einsum(Op):
+    """NumPy's `einsum`."""
+
+    equation: Annotated[str, "such as `bij,bjk->bik`"]
+
+    def infer(self, *inputs: Tensor) -> Tensor:
+        left, arrow, right = self.equation.replace(" ", "").replace("...", "*").partition("->")
+        terms = left.split(",")
+        found: dict[str, Shape] = {"*": ()}
+        wrong = GraphError(f"the equation {self.equation!r} does not fit the inputs")
+        if len(terms) != len(inputs) or not re.fullmatch("[a-zA-Z*,]*", left):
+            raise wrong
+        for term, tensor in zip(terms, inputs):
+            spare, at = tensor.rank - len(term.replace("*", "")), 0
+            if spare < 0 or term.count("*") > 1 or (spare and "*" not in term):
+                raise wrong
+            for letter in term:
+                width = spare if letter == "*" else 1
+                found[letter] = broadcast(found.get(letter, ()), tensor.shape[at : at + width])
+                at += width
+        result = right if arrow else "*" + "".join(sorted(c for c in found if c != "*" and left.count(c) == 1))
+        if not set(result) <= found.keys() or len(set(result)) < len(result):
+            raise wrong
+        return Tensor([size for letter in result for size in found[letter]], common_dtype(*inputs))

@@ -7,6 +7,7 @@ from graphrt.attributes import AtLeast, NotEmpty
 from graphrt.dims import normalize_axes, normalize_axis, show
 from graphrt.errors import GraphError
 from graphrt.op import Op
+from graphrt.ops._common import expect_broadcast
 from graphrt.tensor import Tensor, expect
 
 
@@ -24,14 +25,16 @@ class BatchNormalization(Op):
         return Tensor(x.shape)
 
 
-class Softmax(Op):
-    """`exp(x)`, scaled to add up to 1 along an axis."""
-
+class _AlongAxis(Op):
     axis: Annotated[int, "counted from the end if negative"] = -1
 
     def infer(self, x: Tensor) -> Tensor:
         normalize_axis(self.axis, x.rank)
         return Tensor(expect(x, "x"))
+
+
+class Softmax(_AlongAxis):
+    """`exp(x)`, scaled to add up to 1 along an axis."""
 
 
 class L2Normalize(Op):
@@ -42,4 +45,45 @@ class L2Normalize(Op):
 
     def infer(self, x: Tensor) -> Tensor:
         normalize_axes(self.axes, x.rank)
+        return Tensor(expect(x, "x"))
+
+
+class LogSoftmax(_AlongAxis):
+    """The logarithm of Softmax."""
+
+
+class LayerNormalization(Op):
+    """`(x - mean) / sqrt(variance + epsilon) * scale + bias`, with the statistics of the axes from `axis` on."""
+
+    axis: Annotated[int, "counted from the end if negative"] = -1
+    epsilon: Annotated[float, AtLeast(0), "added to the variance"] = 1e-5
+
+    def infer(self, x: Tensor, scale: Tensor, bias: Tensor | None = None) -> Tensor:
+        normalize_axis(self.axis, x.rank)
+        expect_broadcast(scale, "scale", x.shape)
+        if bias is not None:
+            expect_broadcast(bias, "bias", x.shape)
+        return Tensor(expect(x, "x"))
+
+
+class InstanceNormalization(Op):
+    """BatchNormalization with the statistics of each channel of each image."""
+
+    epsilon: Annotated[float, AtLeast(0), "added to the variance"] = 1e-5
+
+    def infer(self, x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
+        normalize_axis(2, x.rank)
+        return BatchNormalization().infer(x, scale, bias, bias, bias)
+
+
+class LRN(Op):
+    """`x / (bias + alpha * mean(x * x)) ^ beta`, the mean being over neighbouring channels, with zeros beyond the ends."""
+
+    size: Annotated[int, AtLeast(1), "how many channels"]
+    alpha: Annotated[float, "see above"] = 1e-4
+    beta: Annotated[float, "see above"] = 0.75
+    bias: Annotated[float, "see above"] = 1.0
+
+    def infer(self, x: Tensor) -> Tensor:
+        normalize_axis(1, x.rank)
         return Tensor(expect(x, "x"))

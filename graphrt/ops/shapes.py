@@ -2,14 +2,14 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal, NamedTuple
 
 from graphrt.attributes import AtLeast
-from graphrt.dims import Dim, Unknown, differ, normalize_axis, product, show, total
+from graphrt.dims import Dim, Unknown, differ, normalize_axes, normalize_axis, product, show, total
 from graphrt.errors import GraphError
 from graphrt.op import Op
-from graphrt.ops._common import int_list, known_length
-from graphrt.tensor import Tensor, common_dtype
+from graphrt.ops._common import int_list, known_length, partial_list
+from graphrt.tensor import Tensor, common_dtype, expect
 
 
 class _View(Op):
@@ -44,7 +44,7 @@ class Reshape(_View):
     def infer(self, x: Tensor, shape: Tensor) -> Tensor:
         target = int_list(shape, "shape")
         if target is None:
-            return Tensor([Unknown() for _ in range(known_length(shape, "shape"))], x.dtype)
+            return Tensor([size if size and size > 0 else Unknown() for size in partial_list(shape, "shape")], x.dtype)
         copied = [] if self.allowzero else [axis for axis, size in enumerate(target) if size == 0]
         wrong = GraphError(f"cannot reshape {show(x.shape)} to {target}")
         if target.count(-1) > 1 or min(target, default=0) < -1 or max(copied, default=-1) >= x.rank:
@@ -97,3 +97,77 @@ class Concat(Op):
         if all(tensor.is_static for tensor in inputs) and product(inputs[0].shape[: self.axis]) == 1:
             return [0, *itertools.accumulate(tensor.nbytes for tensor in inputs[:-1])]
         return None
+
+
+class Squeeze(_View):
+    """`x` without the given axes of size 1, or without all of them."""
+
+    value_inputs: ClassVar[tuple[str, ...]] = ("axes",)
+
+    def infer(self, x: Tensor, axes: Tensor | None = None) -> Tensor:
+        if axes is None and not x.is_static:
+            raise GraphError("needs the input 'axes', because unknown sizes would leave the output's rank unknown")
+        listed = [i for i, size in enumerate(x.shape) if size == 1] if axes is None else int_list(axes, "axes")
+        if listed is None:
+            return Tensor([Unknown() for _ in range(x.rank - known_length(axes or x, "axes"))], x.dtype)
+        gone = normalize_axes(listed, x.rank)
+        if any(differ(x.shape[axis], 1) for axis in gone):
+            raise GraphError(f"axes {listed} of {show(x.shape)} are not all of size 1")
+        return Tensor([size for axis, size in enumerate(x.shape) if axis not in gone], x.dtype)
+
+
+class Unsqueeze(_View):
+    """`x` with new axes of size 1, at these positions of the output."""
+
+    value_inputs: ClassVar[tuple[str, ...]] = ("axes",)
+
+    def infer(self, x: Tensor, axes: Tensor) -> Tensor:
+        listed, rank = int_list(axes, "axes"), x.rank + known_length(axes, "axes")
+        if listed is None:
+            return Tensor([Unknown() for _ in range(rank)], x.dtype)
+        added, sizes = normalize_axes(listed, rank), iter(x.shape)
+        return Tensor([1 if axis in added else next(sizes) for axis in range(rank)], x.dtype)
+
+
+class Rearrangement(NamedTuple):
+    """Reshape to `split`, then transpose by `order`."""
+
+    split: tuple[int, ...]
+    order: tuple[int, ...]
+
+
+class _Blocks(Op):
+    blocksize: Annotated[int, AtLeast(1), "b"]
+    mode: Annotated[Literal["DCR", "CRD"], "`DCR`: a block's position is the slow part of a channel's number"] = "DCR"
+
+
+class DepthToSpace(_Blocks):
+    """`[N, C*b*b, H, W]` to `[N, C, H*b, W*b]`."""
+
+    def rearrangement(self, shape: Sequence[int]) -> Rearrangement:
+        (n, c, h, w), b = shape, self.blocksize
+        if self.mode == "DCR":
+            return Rearrangement((n, b, b, c // b**2, h, w), (0, 3, 4, 1, 5, 2))
+        return Rearrangement((n, c // b**2, b, b, h, w), (0, 1, 4, 2, 5, 3))
+
+    def infer(self, x: Tensor) -> Tensor:
+        (n, c, h, w), b = expect(x, "x", "NCHW", dtype=None), self.blocksize
+        if differ(c // b**2 * b**2, c):
+            raise GraphError(f"input 'x' has {c} channels, expected a multiple of {b**2}")
+        return Tensor((n, c // b**2, h * b, w * b), x.dtype)
+
+
+class SpaceToDepth(_Blocks):
+    """`[N, C, H*b, W*b]` to `[N, C*b*b, H, W]`."""
+
+    def rearrangement(self, shape: Sequence[int]) -> Rearrangement:
+        (n, c, h, w), b = shape, self.blocksize
+        return Rearrangement(
+            (n, c, h // b, b, w // b, b), (0, 3, 5, 1, 2, 4) if self.mode == "DCR" else (0, 1, 3, 5, 2, 4)
+        )
+
+    def infer(self, x: Tensor) -> Tensor:
+        (n, c, h, w), b = expect(x, "x", "NCHW", dtype=None), self.blocksize
+        if differ(h // b * b, h) or differ(w // b * b, w):
+            raise GraphError(f"input 'x' is {h} x {w}, expected multiples of {b}")
+        return Tensor((n, c * b**2, h // b, w // b), x.dtype)

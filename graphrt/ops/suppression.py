@@ -7,7 +7,8 @@ from graphrt.attributes import Above, AtLeast, AtMost, Length
 from graphrt.dims import Dim, Unknown, at_most, differ, show
 from graphrt.errors import GraphError
 from graphrt.op import Op
-from graphrt.tensor import INT32, INT64, Tensor, expect
+from graphrt.ops._common import expect_scalar
+from graphrt.tensor import FLOAT, INT32, INT64, Tensor, expect
 
 
 class _ByClass(Op):
@@ -161,11 +162,10 @@ class NonMaxSuppression(_Selecting):
     ) -> Selected:
         most: int | None = self.max_output_boxes_per_class
         if (given := max_output_boxes_per_class) is not None:
-            expect(given, "max_output_boxes_per_class", [1] * given.rank, dtype=INT64)
-            most = None if given.value is None else given.value.item()
+            most = expect_scalar(given, "max_output_boxes_per_class", INT64)
         for role, tensor in (("iou_threshold", iou_threshold), ("score_threshold", score_threshold)):
             if tensor is not None:
-                expect(tensor, role, [1] * tensor.rank)
+                expect_scalar(tensor, role, FLOAT)
         return self._outputs(boxes, scores, 4, most)
 
 

@@ -1,5 +1,6 @@
 """Matrix products, on the convolution's tile kernel."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,11 @@ from graphrt import Node, ops
 from graphrt.backend import Context, Factory
 from graphrt_numba.function import NativeFunction, table
 from graphrt_numba.functions import product
-from graphrt_numba.functions.elementwise import activation_of
+from graphrt_numba.functions.elementwise import only_float32
 from graphrt_numba.functions.strided import View, binary, dense
 from graphrt_numba.fused import Activated
 from graphrt_numba.kernels import conv, strided
+from graphrt_numba.kernels.vectors import Activation
 
 
 def has_plain_bias(node: Node) -> bool:
@@ -34,7 +36,7 @@ def _gemm(node: Node, context: Context) -> NativeFunction:
         origins, taps, run = np.arange(rows), np.arange(depth) * rows, 1
     else:
         origins, taps, run = np.arange(rows) * depth, np.arange(1), depth
-    activation = activation_of(getattr(node.op, "activation", None))
+    activation = getattr(node.op, "activation", Activation())
     f.add(product.multiply(f.output(), f.input(0), origins, taps, run, 0, filters, context.threads, activation))
     y = dense(f.output(), shape)
     if op.alpha != 1:
@@ -47,4 +49,23 @@ def _gemm(node: Node, context: Context) -> NativeFunction:
     return f
 
 
-FUNCTIONS = {ops.Gemm: Factory(_gemm), Activated: Factory(_gemm)}
+def _mat_mul(node: Node, context: Context) -> NativeFunction:
+    f, (a, b) = NativeFunction(node, context), (x.sizes for x in node.operands)
+    *a_batch, rows, depth = (1, *a)
+    *b_batch, _, columns = b if len(b) > 1 else (*b, 1)
+    if not node.outputs[0].nbytes:
+        return f
+    if math.prod(b_batch) == 1:
+        a_batch, rows = [], rows * math.prod(a_batch)
+    weights = product.packed(f, 1, math.prod(b_batch), columns, (depth,), (1, columns))
+    width, bias = product.choose_tile(columns).width, product.packed_bias(f, None, 1, columns)
+    origins, taps = np.arange(rows) * depth, np.arange(1)
+    pairs = np.broadcast(*(np.arange(math.prod(batch)).reshape(batch) for batch in (a_batch, b_batch)))
+    for index, (left, right) in enumerate(pairs):
+        filters = conv.Filters(weights + int(right) * -(-columns // width) * width * depth, bias, 1, columns)
+        y, x = f.output() + index * rows * columns, f.input(0) + int(left) * rows * depth
+        f.add(product.multiply(y, x, origins, taps, depth, 0, filters, context.threads, Activation()))
+    return f
+
+
+FUNCTIONS = {ops.MatMul: Factory(_mat_mul, only_float32), ops.Gemm: Factory(_gemm), Activated: Factory(_gemm)}

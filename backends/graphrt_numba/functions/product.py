@@ -38,7 +38,7 @@ def packed(
 
     def pack(source: Any, target: Any) -> list[Call]:
         step, *inner_strides = strides
-        read = (filters * step, width * step, *inner_strides, step)
+        read = (filters * math.prod(inner), width * step, *inner_strides, step)
         write = dense(target, shape).strides
         calls = [copy((groups, whole, *inner, width), View(target, write), View(source, read))]
         if rest:

@@ -11,7 +11,7 @@ from graphrt.backend import Context, Factory
 from graphrt.ops.convolution import SlidingAxis
 from graphrt_numba.function import NOWHERE, NativeFunction
 from graphrt_numba.functions import product
-from graphrt_numba.functions.elementwise import activation_of, only_float32
+from graphrt_numba.functions.elementwise import only_float32
 from graphrt_numba.functions.strided import View, copy, dense, fill, permuted
 from graphrt_numba.fused import ChannelsLast
 from graphrt_numba.kernels import channelwise, conv
@@ -19,7 +19,8 @@ from graphrt_numba.kernels.vectors import Activation
 from graphrt_numba.native.kernel import Call, Work
 from graphrt_numba.simd import LANES
 
-LAYERS = (ops.Conv, ops.MaxPool, ops.AveragePool, ops.GlobalMaxPool, ops.GlobalAveragePool)
+CONVOLUTIONS = (ops.Conv, ops.ConvTranspose)
+LAYERS = (*CONVOLUTIONS, ops.MaxPool, ops.AveragePool, ops.GlobalMaxPool, ops.GlobalAveragePool)
 _POINT = SlidingAxis(size=1, kernel=1, stride=1, dilation=1, pad_before=0, pad_after=0, out=1)
 
 
@@ -39,7 +40,8 @@ class _Layer(NamedTuple):
 
 
 def is_channelwise(op: Op, weights_shape: Sequence[object]) -> bool:
-    return not isinstance(op, ops.Conv) or (op.group > 1 and tuple(weights_shape[:2]) == (op.group, 1))
+    is_depthwise = isinstance(op, ops.Conv) and op.group > 1 and tuple(weights_shape[:2]) == (op.group, 1)
+    return is_depthwise or not isinstance(op, CONVOLUTIONS)
 
 
 def _one_or_two_axes(node: Node) -> str | None:
@@ -47,17 +49,22 @@ def _one_or_two_axes(node: Node) -> str | None:
     return only_float32(node) if axes <= 2 else f"slides over one or two axes, not {axes}"
 
 
-def _lower(f: NativeFunction, op: Any, shape: Sequence[int], x: Any, y: Any, then: Op | None, planar: bool) -> None:
+def _lower(
+    f: NativeFunction, op: Any, shape: Sequence[int], x: Any, y: Any, then: Activation | None, planar: bool
+) -> None:
     """`shape` is the input's, in NCHW order."""
     images, channels, *sizes = shape
-    weights_shape = f.node.operands[1].sizes if isinstance(op, ops.Conv) else ()
+    weights_shape = f.node.operands[1].sizes if isinstance(op, CONVOLUTIONS) else ()
     if isinstance(op, ops.GlobalMaxPool | ops.GlobalAveragePool):
         axes = [_POINT._replace(size=size, kernel=size) for size in sizes]
+    elif isinstance(op, ops.ConvTranspose):
+        axes = op.spreading(sizes, weights_shape[2:])
     else:
         axes = op.sliding(sizes, weights_shape[2:] or op.kernel_shape)
     down, across = [_POINT, *axes][-2:]
-    layer = _Layer(op, x, y, images, channels, down, across, activation_of(then), planar)
-    (_channelwise if is_channelwise(op, weights_shape) else _dense)(f, layer)
+    layer = _Layer(op, x, y, images, channels, down, across, then or Activation(), planar)
+    lower = _transposed if isinstance(op, ops.ConvTranspose) else _dense
+    (_channelwise if is_channelwise(op, weights_shape) else lower)(f, layer)
 
 
 def _channelwise(f: NativeFunction, layer: _Layer) -> None:
@@ -115,6 +122,29 @@ def _dense(f: NativeFunction, layer: _Layer) -> None:
     group_stride = depth * height * width if layer.planar else depth
     threads = f.context.threads
     f.add(product.multiply(layer.y, x, origins, taps, run, group_stride, bank, threads, layer.activation, f.input(3)))
+
+
+def _transposed(f: NativeFunction, layer: _Layer) -> None:
+    """An ordinary convolution with the taps reversed, over the input spread out with zeros."""
+    down, across, groups, channels = layer.down, layer.across, layer.op.group, layer.channels
+    depth, filters, area = channels // groups, f.node.operands[1].sizes[1], down.kernel * across.kernel
+    top, left = ((axis.kernel - 1) * axis.dilation for axis in (down, across))
+    height, width = (
+        margin + max(axis.size * axis.stride, axis.pad_before + axis.out)
+        for margin, axis in ((top, down), (left, across))
+    )
+    row, shape = width * channels, (layer.images, down.size, across.size, channels)
+    x = f.scratch(layer.images * height * row)
+    spread = View(x + (top * row + left * channels), (height * row, down.stride * row, across.stride * channels, 1))
+    f.add(fill(x, layer.images * height * row), copy(shape, spread, dense(layer.x, shape)))
+    origins = _offsets((layer.images, height * row), (down.out, row), (across.out, channels))
+    origins += down.pad_before * row + across.pad_before * channels
+    taps = _offsets((down.kernel, down.dilation * row), (across.kernel, across.dilation * channels))[::-1]
+    weights = product.packed(f, 1, groups, filters, (area, depth), (area, 1, filters * area))
+    bank = conv.Filters(weights, product.packed_bias(f, 2, groups, filters), groups, filters)
+    f.add(
+        product.multiply(layer.y, x, origins, taps, depth, depth, bank, f.context.threads, layer.activation, f.input(3))
+    )
 
 
 def _offsets(*axes: tuple[int, int]) -> Any:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from graphrt import Node, Tensor
 from graphrt_numba.function import NOWHERE, table
 from graphrt_numba.kernels import strided
 from graphrt_numba.kernels.vectors import Activation
@@ -21,6 +22,16 @@ class View(NamedTuple):
 
     data: Any
     strides: Sequence[int]
+
+
+def whole_words(node: Node) -> str | None:
+    dtype = node.outputs[0].dtype
+    return None if dtype.itemsize % 4 == 0 else f"moves only 4-byte and 8-byte elements, not {dtype}"
+
+
+def in_words(tensor: Tensor) -> tuple[int, ...]:
+    """The shape with one more axis, over an element's words."""
+    return (*tensor.sizes, tensor.dtype.itemsize // 4)
 
 
 def dense(data: Any, shape: Sequence[int], rank: int = 0) -> View:

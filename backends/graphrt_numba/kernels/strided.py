@@ -12,13 +12,16 @@ from graphrt_numba.simd import (
     Vec,
     Window,
     inline,
+    lane_bits,
     load_first,
+    power,
+    select,
     splat,
     sqrt,
     store_first,
 )
 
-ADD, SUBTRACT, MULTIPLY, DIVIDE, MAXIMUM, MINIMUM = range(6)
+ADD, SUBTRACT, MULTIPLY, DIVIDE, MAXIMUM, MINIMUM, POWER, LEAK = range(8)
 
 
 class Loops(NamedTuple):
@@ -94,6 +97,10 @@ def _combine(operation: int, a: Vec, b: Vec) -> Vec:
         return a * b
     if operation == DIVIDE:
         return a / b
+    if operation == POWER:
+        return a * a if lane_bits(b != 2.0) == 0 else power(a, b)
+    if operation == LEAK:
+        return select(a < 0.0, a * b, a)
     return maximum(a, b) if operation == MAXIMUM else -maximum(-a, -b)
 
 
@@ -113,13 +120,6 @@ def binary(
                 right = load_first(b + at, rest, 0.0) if second.column_stride else same_b
                 store_first(y + at, activate(_combine(operation, left, right), then), rest)
             y, a, b = y + result.row_stride, a + first.row_stride, b + second.row_stride
-
-
-@Kernel
-def unary(window: Window, y: Floats, x: Floats, count: int, activation: Activation) -> None:
-    """A work item is one vector."""
-    for at in range(window.start * LANES, window.stop * LANES, LANES):
-        store_first(y + at, activate(load_first(x + at, count - at, 0.0), activation), count - at)
 
 
 @Kernel

@@ -35,12 +35,13 @@ INF: float = np.float32(inf)  # type: ignore[assignment]
 NAN: float = np.float32(nan)  # type: ignore[assignment]
 _LARGEST_TILE = REGISTERS * LANES
 
-IDENTITY, RELU, LEAKY_RELU, SIGMOID = range(4)
+IDENTITY, RELU, LEAKY_RELU, CLIP, HARD_SIGMOID, HARD_SWISH, SIGMOID, SWISH = range(8)
 
 
 class Activation(NamedTuple):
     kind: int = IDENTITY
     alpha: float = 0.0
+    beta: float = 0.0
 
 
 @inline
@@ -148,4 +149,10 @@ def activate(x: Vec, activation: Activation) -> Vec:
         return at_least(x, 0.0)
     if activation.kind == LEAKY_RELU:
         return select(x < 0.0, x * activation.alpha, x)
-    return 1.0 / (1.0 + exp(-x))
+    if activation.kind == CLIP:
+        return at_most(at_least(x, activation.alpha), activation.beta)
+    if activation.kind <= HARD_SWISH:
+        gate = at_most(at_least(fma(x, activation.alpha, activation.beta), 0.0), 1.0)
+    else:
+        gate = 1.0 / (1.0 + exp(x * -activation.alpha))
+    return x * gate if activation.kind == HARD_SWISH or activation.kind == SWISH else gate

@@ -6,24 +6,28 @@ from pathlib import Path
 from typing import Any
 
 from graphrt.errors import GraphError, unknown
-from graphrt.formats.caffe import prototxt
+from graphrt.formats.caffe import activations, detection, layers, prototxt, shapes
 from graphrt.formats.caffe.caffemodel import Weights
-from graphrt.formats.caffe.layers import LAYERS, Layer
+from graphrt.formats.caffe.layer import Layer
+from graphrt.formats.caffe.schema import OLD_TYPES
 from graphrt.formats.unsupported import Unsupported
 from graphrt.graph import Graph
 from graphrt.op import building
 from graphrt.tensor import Input, Tensor
 
 _TEST = 1
+_LAYERS = activations.LAYERS | detection.LAYERS | layers.LAYERS | shapes.LAYERS
 
 
 def read(path: Path, weights: Path | None) -> Graph:
     unsupported = Unsupported(path)
     net, lines = prototxt.parse(path, unsupported)
-    layers = [(layer, line) for layer, line in zip(net.layer, lines) if _is_deployed(layer)]
-    for layer, line in layers:
-        if layer.type != "Input" and layer.type not in LAYERS:
-            unsupported.add(f"layer type {layer.type!r}", f"{layer.name!r} (line {line})")
+    if net.layer and net.layers:
+        raise GraphError("mixes `layer` with the older `layers`", str(path))
+    deployed = [(layer, line) for layer, line in zip(net.layer or net.layers, lines) if _is_deployed(layer)]
+    for layer, line in deployed:
+        if _type_of(layer) != "Input" and _type_of(layer) not in _LAYERS:
+            unsupported.add(f"layer type {_type_of(layer)!r}", f"{layer.name!r} (line {line})")
     unsupported.raise_if_any()
 
     blobs = _Blobs()
@@ -34,19 +38,27 @@ def read(path: Path, weights: Path | None) -> Graph:
         )
     stored = Weights(path, weights)
     owners: dict[str, str] = {}
-    for layer, line in layers:
+    for layer, line in deployed:
         with building(f"{path}:{line}", layer.name or None):
             if layer.type == "Input":
                 shapes = [shape.dim for shape in layer.input_param.shape]
                 blobs.declare(layer.top, shapes * len(layer.top) if len(shapes) == 1 else shapes)
                 continue
             # Layers that name the same `param` share the first one's weights.
-            owner = owners.setdefault(layer.param[0].name, layer.name) if layer.param and layer.param[0].name else None
-            source = owner if owner and not stored.has(layer.name) else layer.name
-            tops = LAYERS[layer.type](Layer(layer, [blobs.read(name) for name in layer.bottom], stored, source))
+            shared = getattr(layer.param[0], "name", layer.param[0]) if layer.param else ""
+            owner = owners.setdefault(shared, layer.name) if shared else layer.name
+            source = owner if owner != layer.name and not stored.has(layer.name) else layer.name
+            tops = _LAYERS[_type_of(layer)](Layer(layer, [blobs.read(name) for name in layer.bottom], stored, source))
             blobs.write(layer, [tops] if isinstance(tops, Tensor) else tops)
     with building(str(path)):
         return blobs.graph()
+
+
+def _type_of(layer: Any) -> str:
+    if isinstance(layer.type, int):
+        return list(OLD_TYPES.values())[layer.type]
+    # A Python layer is known by its class's name; its module is never imported.
+    return f"Python {layer.python_param.layer}" if layer.type == "Python" else str(layer.type)
 
 
 def _is_deployed(layer: Any) -> bool:
@@ -85,7 +97,7 @@ class _Blobs:
         return self._current[name]
 
     def write(self, layer: Any, tensors: Sequence[Tensor]) -> None:
-        if not 0 < len(layer.top) <= len(tensors):
+        if len(layer.top) > len(tensors) or (tensors and not layer.top):
             raise GraphError(f"has {len(layer.top)} top(s), expected {len(tensors)}")
         for name, tensor in zip(layer.top, tensors):
             if name in self._current and name not in layer.bottom:

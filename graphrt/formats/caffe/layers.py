@@ -1,7 +1,6 @@
-"""Each Caffe layer type as op calls."""
+"""Caffe's layers with weights or windows."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
@@ -10,36 +9,9 @@ import numpy as np
 from graphrt import ops
 from graphrt.dims import Dim, normalize_axis, show
 from graphrt.errors import GraphError
-from graphrt.formats.caffe.caffemodel import Weights
-from graphrt.tensor import Array, Constant, Tensor
-
-
-@dataclass(frozen=True)
-class Layer:
-    spec: Any
-    bottoms: Sequence[Tensor]
-    weights: Weights
-    weights_name: str
-
-    @property
-    def x(self) -> Tensor:
-        return self.expect_bottoms(1)[0]
-
-    def expect_bottoms(self, *counts: int) -> Sequence[Tensor]:
-        if len(self.bottoms) not in counts:
-            raise GraphError(f"has {len(self.bottoms)} bottom(s), expected {' or '.join(map(str, counts))}")
-        return self.bottoms
-
-    def blobs(self, *shapes: Sequence[Dim]) -> list[Array]:
-        return self.weights.blobs(self.weights_name, shapes)
-
-    def constant(self, role: str, value: Any, dtype: str = "float32") -> Constant:
-        return Constant(value, dtype, name=f"{self.spec.name}.{role}")
-
-    def channels(self) -> Dim:
-        if self.x.rank < 2:
-            raise GraphError(f"its bottom has shape {show(self.x.shape)}, expected [N, C, ...]")
-        return self.x.shape[1]
+from graphrt.formats.caffe.layer import Layer, Layers
+from graphrt.formats.calls import ints
+from graphrt.tensor import Constant, Tensor
 
 
 def _per_axis(param: Any, field: str, rank: int, default: int | None) -> list[int]:
@@ -75,12 +47,13 @@ def _weights_and_bias(layer: Layer, param: Any, shape: Sequence[Dim]) -> list[Co
     return [layer.constant(role, blob) for role, blob in zip(("weights", "bias"), blobs)]
 
 
-def convolution(layer: Layer) -> Tensor:
+def convolution(layer: Layer, kind: type[ops.Conv | ops.ConvTranspose] = ops.Conv) -> Tensor:
     param = layer.spec.convolution_param
     if normalize_axis(param.axis, layer.x.rank) != 1:
         raise GraphError(f"'axis: {param.axis}' is not supported; channels must be axis 1")
-    op = ops.Conv(group=param.group, **_window(param, layer.x))
-    shape = (param.num_output, layer.channels() // op.group, *op.kernel_shape)
+    op = kind(group=param.group, **_window(param, layer.x))
+    first, second = (param.num_output, layer.channels()) if kind is ops.Conv else (layer.channels(), param.num_output)
+    shape = (first, second // op.group, *op.kernel_shape)
     return op(layer.x, *_weights_and_bias(layer, param, shape))
 
 
@@ -108,20 +81,60 @@ def batch_norm(layer: Layer) -> Tensor:
     return ops.BatchNormalization(epsilon=param.eps)(layer.x, *(layer.constant(*item) for item in statistics.items()))
 
 
-def scale(layer: Layer) -> Tensor:
-    param = layer.spec.scale_param
+def _broadcast_operands(layer: Layer, param: Any, extra: int) -> list[Tensor]:
+    """Of Scale and Bias: the second bottom or else a blob, and `extra` more blobs, lined up from `axis` on."""
     x, *given = layer.expect_bottoms(1, 2)
     axis = normalize_axis(param.axis, x.rank)
     shape = given[0].shape if given else x.shape[axis : None if param.num_axes < 0 else axis + param.num_axes]
     trailing = [1] * (x.rank - axis - len(shape))
-    count = (not given) + param.bias_term
-    blobs = [blob.reshape([*blob.shape, *trailing]) for blob in (layer.blobs(*[shape] * count) if count else ())]
-    if given:
-        factor = _reshape(layer, given[0], [0] * len(shape) + trailing) if trailing else given[0]
-    else:
-        factor = layer.constant("scale", blobs[0])
-    y = ops.Mul()(x, factor)
-    return ops.Add()(y, layer.constant("bias", blobs[-1])) if param.bias_term else y
+    blobs = layer.blobs(*[shape] * count) if (count := (not given) + extra) else []
+    stored = [layer.constant(f"blob{at}", blob.reshape([*blob.shape, *trailing])) for at, blob in enumerate(blobs)]
+    return [*(ops.Reshape()(y, ints(*[0] * y.rank, *trailing)) for y in given), *stored]
+
+
+def scale(layer: Layer) -> Tensor:
+    factor, *bias = _broadcast_operands(layer, layer.spec.scale_param, layer.spec.scale_param.bias_term)
+    return reduce(ops.Add(), bias, ops.Mul()(layer.bottoms[0], factor))
+
+
+def bias(layer: Layer) -> Tensor:
+    (term,) = _broadcast_operands(layer, layer.spec.bias_param, 0)
+    return ops.Add()(layer.bottoms[0], term)
+
+
+def inner_product(layer: Layer) -> Tensor:
+    param, x = layer.spec.inner_product_param, layer.x
+    axis = normalize_axis(param.axis, x.rank)
+    rows = ops.Flatten(axis=axis)(x)
+    shape = (rows.shape[1], param.num_output) if param.transpose else (param.num_output, rows.shape[1])
+    y = ops.Gemm(transB=not param.transpose)(rows, *_weights_and_bias(layer, param, shape))
+    return y if axis == 1 else ops.Reshape()(y, ops.Concat(axis=0)(ops.Shape(end=axis)(x), ints(param.num_output)))
+
+
+def lrn(layer: Layer) -> Tensor:
+    param, x, size = layer.spec.lrn_param, layer.x, layer.spec.lrn_param.local_size
+    if size % 2 == 0:
+        raise GraphError(f"'local_size' is {size}, expected an odd number")
+    if param.norm_region == 0:
+        return ops.LRN(size=size, alpha=param.alpha, beta=param.beta, bias=param.k)(x)
+    # Within a channel, Caffe adds 1 whatever `k` is.
+    mean = ops.AveragePool(kernel_shape=[size] * 2, pads=[size // 2] * 4, count_include_pad=True)(ops.Mul()(x, x))
+    base = ops.Add()(ops.Mul()(mean, layer.constant("alpha", param.alpha)), layer.constant("one", 1))
+    return ops.Div()(x, ops.Pow()(base, layer.constant("beta", param.beta)))
+
+
+def upsample(layer: Layer) -> Tensor:
+    op = ops.Resize(coordinate_transformation_mode="asymmetric", nearest_mode="floor")
+    return op(layer.x, None, layer.constant("scales", [1, 1, *[layer.spec.upsample_param.scale] * 2]))
+
+
+def interp(layer: Layer) -> Tensor:
+    param, (x, *like) = layer.spec.interp_param, layer.expect_bottoms(1, 2)
+    if like or param.height:
+        sizes = ops.Shape(start=2)(like[0]) if like else ints(param.height, param.width)
+    else:  # Zooming keeps the outer pixels.
+        sizes = ops.Sub()(ops.Mul()(ops.Shape(start=2)(x), ints(param.zoom_factor)), ints(param.zoom_factor - 1))
+    return ops.Resize(mode="linear", coordinate_transformation_mode="align_corners", axes=(2, 3))(x, None, None, sizes)
 
 
 def normalize(layer: Layer) -> Tensor:
@@ -129,11 +142,6 @@ def normalize(layer: Layer) -> Tensor:
     (factors,) = layer.blobs([1 if param.channel_shared else layer.channels()])
     y = ops.L2Normalize(axes=range(1, x.rank if param.across_spatial else 2), epsilon=param.eps)(x)
     return ops.Mul()(y, layer.constant("scale", factors.reshape(-1, *[1] * (x.rank - 2))))
-
-
-def relu(layer: Layer) -> Tensor:
-    slope = layer.spec.relu_param.negative_slope
-    return ops.LeakyRelu(alpha=slope)(layer.x) if slope else ops.Relu()(layer.x)
 
 
 def eltwise(layer: Layer) -> Tensor:
@@ -148,117 +156,19 @@ def eltwise(layer: Layer) -> Tensor:
     return reduce(combine, terms)
 
 
-def dropout(layer: Layer) -> Tensor:
-    param = layer.spec.dropout_param
-    if param.scale_train:
-        return ops.Identity()(layer.x)
-    # py-faster-rcnn's Caffe can leave the scaling to inference.
-    return ops.Mul()(layer.x, layer.constant("scale", 1 - param.dropout_ratio))
-
-
-def concat(layer: Layer) -> Tensor:
-    param = layer.spec.concat_param
-    return ops.Concat(axis=param.concat_dim if param.HasField("concat_dim") else param.axis)(*layer.bottoms)
-
-
-def permute(layer: Layer) -> Tensor:
-    order = list(layer.spec.permute_param.order)
-    return ops.Transpose(perm=order + [axis for axis in range(layer.x.rank) if axis not in order])(layer.x)
-
-
-def _reshape(layer: Layer, x: Tensor, shape: Sequence[int]) -> Tensor:
-    return ops.Reshape()(x, layer.constant("shape", shape, "int64"))
-
-
-def _replace_axes(layer: Layer, start: int, stop: int, sizes: Sequence[int]) -> Tensor:
-    """Reshape the axes from `start` to before `stop`, and leave the others."""
-    x = layer.x
-    if not 0 <= start <= stop <= x.rank:
-        raise GraphError(f"axes {start} to {stop - 1} are out of range for shape {show(x.shape)}")
-    keeps_rank = len(sizes) == stop - start
-    rest = [0 if keeps_rank else dim if isinstance(dim, int) else -1 for dim in x.shape[stop:]]
-    if [*sizes, *rest].count(-1) > 1 and list(sizes).count(-1) < 2:
-        raise GraphError("changing the number of axes in front of a variable height or width is not supported")
-    return _reshape(layer, x, [*[0] * start, *sizes, *rest])
-
-
-def reshape(layer: Layer) -> Tensor:
-    param, rank = layer.spec.reshape_param, layer.x.rank
-    start = param.axis if param.axis >= 0 else rank + param.axis + 1
-    return _replace_axes(layer, start, rank if param.num_axes < 0 else start + param.num_axes, param.shape.dim)
-
-
-def flatten(layer: Layer) -> Tensor:
-    param, rank = layer.spec.flatten_param, layer.x.rank
-    start, last = normalize_axis(param.axis, rank), normalize_axis(param.end_axis, rank)
-    return ops.Flatten()(layer.x) if (start, last) == (1, rank - 1) else _replace_axes(layer, start, last + 1, [-1])
-
-
-def prior_box(layer: Layer) -> Tensor:
-    param = layer.spec.prior_box_param
-    image_size = (param.img_h or param.img_size, param.img_w or param.img_size)
-    common = {
-        "variances": list(param.variance) or [0.1],
-        "clip": param.clip,
-        "offset": param.offset,
-        "step_w": param.step_w or param.step,
-        "step_h": param.step_h or param.step,
-        "image_size": image_size if all(image_size) else None,
-    }
-    if param.width or param.height:
-        if param.min_size or param.max_size or param.aspect_ratio:
-            raise GraphError("give 'width' and 'height', or sizes and aspect ratios, not both")
-        return ops.PriorBoxClustered(widths=list(param.width), heights=list(param.height), **common)(*layer.bottoms)
-    return ops.PriorBox(
-        dialect="caffe",
-        min_sizes=list(param.min_size),
-        max_sizes=list(param.max_size),
-        aspect_ratios=list(param.aspect_ratio),
-        flip=param.flip,
-        **common,
-    )(*layer.bottoms)
-
-
-def detection_output(layer: Layer) -> Tensor:
-    param = layer.spec.detection_output_param
-    # A fourth bottom is the picture, which Caffe reads only to draw on.
-    loc, conf, priors = layer.expect_bottoms(3, 4)[:3]
-    if param.clip and not param.normalized_bbox:
-        raise GraphError("'clip' with 'normalized_bbox: false' is not supported")
-    op = ops.DetectionOutput(
-        num_classes=param.num_classes,
-        share_location=param.share_location,
-        background_label=param.background_label_id,
-        code_type=("corner", "center_size")[param.code_type],
-        variance_encoded_in_target=param.variance_encoded_in_target,
-        score_threshold=param.confidence_threshold,
-        iou_threshold=param.nms_param.nms_threshold,
-        eta=param.nms_param.eta,
-        nms_top_k=param.nms_param.top_k,
-        keep_top_k=param.keep_top_k,
-        clip_before_nms=param.clip,
-        normalized=param.normalized_bbox,
-    )
-    loc, conf = (x if x.rank == 2 else ops.Flatten()(x) for x in (loc, conf))
-    return op(loc, conf, priors).detections
-
-
-LAYERS: dict[str, Callable[[Layer], Tensor | Sequence[Tensor]]] = {
+LAYERS: Layers = {
     "BatchNorm": batch_norm,
-    "Concat": concat,
+    "Bias": bias,
     "Convolution": convolution,
-    "DetectionOutput": detection_output,
-    "Dropout": dropout,
+    "Deconvolution": lambda layer: convolution(layer, ops.ConvTranspose),
+    "DepthwiseConvolution": convolution,
     "Eltwise": eltwise,
-    "Flatten": flatten,
+    "InnerProduct": inner_product,
+    "Interp": interp,
+    "LRN": lrn,
     "Normalize": normalize,
-    "Permute": permute,
     "Pooling": pooling,
-    "PriorBox": prior_box,
-    "ReLU": relu,
-    "Reshape": reshape,
     "Scale": scale,
-    "Sigmoid": lambda layer: ops.Sigmoid()(layer.x),
     "Softmax": lambda layer: ops.Softmax(axis=layer.spec.softmax_param.axis)(layer.x),
-    "Split": lambda layer: [ops.Identity()(layer.x) for _ in layer.spec.top],
+    "Upsample": upsample,
 }

@@ -58,7 +58,9 @@ def _scan(text: str, path: Path, unsupported: Unsupported) -> tuple[str, list[in
 
 
 def _is_unknown_value(token: str, enum: Any) -> bool:
-    return enum is not None and token not in enum.values_by_name and not token.isdigit()
+    return (
+        enum is not None and token not in enum.values_by_name and not (token.isdigit() and "Old" not in enum.full_name)
+    )
 
 
 def _unknown_field(name: str, scope: Any) -> str:

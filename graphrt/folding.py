@@ -1,0 +1,51 @@
+"""Computes once, on the backend that would have run it, a node whose result is the same in every run."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from graphrt import ops
+from graphrt.backend.api import Blame, Buffer
+from graphrt.backend.registry import Preference
+from graphrt.memory.planner import allocate
+from graphrt.op import Node
+from graphrt.passes.rewrite import rewrite
+from graphrt.plan import Options, Step
+from graphrt.tensor import INT64, Constant, Tensor, frozen
+
+
+def fold(node: Node, preference: Preference, options: Options) -> Sequence[Tensor] | None:
+    """What stands for the node's outputs, or None if it has to run."""
+    if isinstance(node.op, ops.If) and (condition := node.operands[0].value) is not None:
+        branch = node.op.then_branch if condition.item() else node.op.else_branch
+        given: dict[Tensor, Tensor] = dict(zip(branch.inputs.values(), node.operands[1:]))
+        return list(rewrite(branch, lambda inner, _: fold(inner, preference, options), given).outputs.values())
+    if isinstance(node.op, ops.Gather | ops.Slice) and (sizes := _known_sizes(node, preference, options)):
+        return sizes
+    inputs: list[Buffer | None] = []
+    for role, tensor in zip(node.roles, node.inputs):
+        if tensor is None:
+            inputs.append(None)
+        elif tensor.value is not None:
+            inputs.append(Buffer(tensor.value))
+        elif role in node.op.shape_inputs and tensor.is_static:
+            inputs.append(Buffer(np.broadcast_to(np.zeros((), tensor.dtype), tensor.sizes)))
+        else:
+            return None
+    step = Step(node.name, node, preference.assign(node), options)
+    assert step.function is not None
+    with Blame(node, step.backend):
+        outputs = [Buffer(allocate(t.nbytes).view(t.dtype).reshape(t.room)) for t in node.outputs]
+        results = step.function.bind(inputs, outputs, Buffer(allocate(step.scratch_bytes)))()
+    arrays = [buffer.array for buffer in outputs] if results is None else results
+    return [Constant(frozen(array), array.dtype) for array in arrays]
+
+
+def _known_sizes(node: Node, preference: Preference, options: Options) -> Sequence[Tensor] | None:
+    """Part of a Shape is constant if it leaves out the unknown sizes."""
+    shape = node.operands[0].node
+    if shape is None or not isinstance(shape.op, ops.Shape):
+        return None
+    sizes = [size if isinstance(size, int) else -1 for size in shape.operands[0].shape[shape.op.start : shape.op.end]]
+    picked = fold(node.with_inputs([Constant(sizes, INT64), *node.inputs[1:]]), preference, options)
+    return picked if picked and np.all(np.asarray(picked[0].value) >= 0) else None

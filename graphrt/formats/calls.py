@@ -1,0 +1,68 @@
+"""Op calls for readers whose files compute shapes and axes from constants, which `infer` must see as values."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from graphrt import ops
+from graphrt.backend.registry import FALLBACK, Preference
+from graphrt.dims import differ
+from graphrt.errors import GraphError, InputError
+from graphrt.folding import fold
+from graphrt.model import compile
+from graphrt.op import Op
+from graphrt.plan import Options
+from graphrt.tensor import INT64, Constant, Tensor
+
+_LARGEST_FOLDED_BYTES = 4096
+"""Larger results stay nodes, so that a converted file does not swell; the scheduler folds them."""
+
+
+def call_all(op: Op, *inputs: Any) -> Sequence[Tensor]:
+    result = op(*inputs)
+    node = (result if isinstance(result, Tensor) else result[0]).node
+    assert node is not None
+    if any(tensor.nbytes > _LARGEST_FOLDED_BYTES for tensor in node.outputs):
+        return node.outputs
+    try:
+        options = Options(1, lambda graph: compile(graph, FALLBACK).run)
+        return fold(node, Preference(FALLBACK, fallback=False), options) or node.outputs
+    except InputError as error:
+        raise GraphError(error.message, error.place) from None
+
+
+def call(op: Op, *inputs: Any) -> Tensor:
+    return call_all(op, *inputs)[0]
+
+
+def ints(*values: int) -> Constant:
+    return Constant(values, INT64)
+
+
+def reshape(x: Tensor, *shape: int) -> Tensor:
+    return call(ops.Reshape(), x, ints(*shape))
+
+
+def take(x: Tensor, axis: int, start: int, stop: int) -> Tensor:
+    return call(ops.Slice(), x, ints(start), ints(stop), ints(axis))
+
+
+def per_channel(values: Tensor, rank: int) -> Tensor:
+    return reshape(values, -1, *[1] * (rank - 2))
+
+
+def value_of(tensor: Tensor, what: str) -> Any:
+    if tensor.value is None:
+        raise GraphError(f"{what} must be a constant")
+    return tensor.value.tolist()
+
+
+def as_rois(boxes: Tensor, images: Tensor) -> Tensor:
+    column = call(ops.Unsqueeze(), call(ops.Cast(to="float32"), images), ints(1))
+    return call(ops.Concat(axis=1), column, boxes)
+
+
+def without_image_column(priors: Tensor) -> Tensor:
+    """DetectionOutput's priors from rois, which have five numbers each."""
+    if priors.rank != 3 or differ(priors.shape[1], 1):
+        raise GraphError(f"pixel priors are {priors}, expected [N, 1, 5P] with the variances encoded in the target")
+    return reshape(take(reshape(priors, 0, 0, -1, 5), 3, 1, 5), 0, 0, -1)

@@ -1,0 +1,69 @@
+"""Reads a TensorProto, whose data may be raw, typed, or in another file."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphrt.errors import FileError, GraphError
+from graphrt.formats.onnx.schema import DTYPES
+from graphrt.tensor import Constant, frozen
+
+_TYPED_FIELDS = {
+    "float32": "float_data",
+    "float64": "double_data",
+    "int64": "int64_data",
+    "uint32": "uint64_data",
+    "uint64": "uint64_data",
+}
+_OTHER_TYPES = {8: "string", 14: "complex64", 15: "complex128", 16: "bfloat16"}
+_EXTERNAL = 1
+
+
+def dtype_name(code: int) -> str:
+    if code not in DTYPES:
+        raise GraphError(f"the element type {_OTHER_TYPES.get(code, code)} is not supported")
+    return DTYPES[code]
+
+
+def read_tensor(proto: Any, folder: Path) -> Constant:
+    name = dtype_name(proto.data_type)
+    dtype, shape = np.dtype(name).newbyteorder("<"), list(proto.dims)
+    size = math.prod(shape) * dtype.itemsize
+    if proto.data_location == _EXTERNAL:
+        data = _read_external(proto, folder, size)
+    elif proto.HasField("raw_data"):
+        data = proto.raw_data
+    else:  # A float16 is stored as its bits.
+        data = (
+            np.array(getattr(proto, _TYPED_FIELDS.get(name, "int32_data")))
+            .astype("<u2" if name == "float16" else dtype)
+            .tobytes()
+        )
+    if len(data) != size or min(shape, default=0) < 0 or len(shape) > 32:
+        raise FileError(f"the tensor {proto.name!r} is damaged: it is {name}{shape} but has {len(data)} bytes")
+    return Constant(frozen(np.frombuffer(data, dtype).reshape(shape)), name, name=proto.name or None)
+
+
+def _read_external(proto: Any, folder: Path, size: int) -> bytes:
+    entries = {entry.key: entry.value for entry in proto.external_data}
+    location = entries.get("location", "")
+    try:
+        path = folder / location
+        if not _stays_inside(path, folder):
+            raise FileError(f"the tensor {proto.name!r} names {location!r}, which is outside the model's folder")
+        offset = int(entries.get("offset", 0))
+        if int(entries.get("length", size)) != size or not 0 <= offset <= offset + size <= path.stat().st_size:
+            raise FileError(f"{path} does not hold the {size} bytes of the tensor {proto.name!r}; is it truncated?")
+        with path.open("rb") as file:
+            file.seek(offset)
+            return file.read(size)
+    except (OSError, ValueError, RuntimeError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise FileError(f"cannot read the tensor {proto.name!r} from {location!r}: {cause}") from None
+
+
+def _stays_inside(path: Path, folder: Path) -> bool:
+    """Links are followed, so that one cannot lead out."""
+    return path.resolve().is_relative_to(folder.resolve())
