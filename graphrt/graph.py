@@ -74,10 +74,10 @@ class Graph:
         return self.tensors[name]
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write a YAML graph file, and beside it a .safetensors file if there are large constants."""
-        from graphrt.formats.yaml_writer import save_graph
+        """Write a .yaml graph file, with large constants in a .safetensors file beside it; or an .onnx file."""
+        from graphrt.formats.saving import save
 
-        save_graph(self, path)
+        save(self, path)
 
     def _contents(self) -> tuple[object, ...]:
         names = self.tensor_names

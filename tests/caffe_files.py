@@ -3,6 +3,8 @@
 import cv2
 import numpy as np
 
+import graphrt
+from graphrt.formats.caffe.caffemodel import Weights
 from graphrt.formats.caffe.schema import Caffemodel
 
 
@@ -15,6 +17,27 @@ def write_caffemodel(path, blobs):
             blob.shape.SetInParent()
             blob.shape.dim.extend(np.shape(array))
     path.write_bytes(net.SerializeToString())
+
+
+def random_caffemodel(prototxt, monkeypatch):
+    """Write weights that keep the signal's size, of the shapes that the reader asks for."""
+    rng, blobs = np.random.default_rng(0), {}
+
+    def make_up(self, layer, shapes):
+        blobs[layer] = [
+            rng.standard_normal(shape, np.float32) * float(1.1 / np.prod(shape[1:]) ** 0.5)
+            if len(shape) > 1
+            else np.float32(rng.uniform(0.5, 1, shape) * (0.1 if at and len(shapes) == 2 else 1))
+            for at, shape in enumerate(shapes)
+        ]
+        if "bbox_pred" in layer:  # Small deltas leave no box under the min_size that OpenCV ignores.
+            blobs[layer] = [blob / 50 for blob in blobs[layer]]
+        return blobs[layer]
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Weights, "blobs", make_up)
+        graphrt.load(prototxt)
+    write_caffemodel(prototxt.with_suffix(".caffemodel"), blobs)
 
 
 def run_opencv(prototxt, inputs, output=""):

@@ -1,11 +1,13 @@
 """The vector kernels against the reference, one layer at a time and in random graphs."""
 
 import numpy as np
+import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import graphrt
 from graphrt import Constant, Input, ops
+from graphrt_numba.functions.elementwise import ELEMENTWISE
 from strategies import assert_backends_agree, generators, normal, sizes, spoiled
 
 flags = st.booleans()
@@ -97,6 +99,67 @@ def test_gemm(rng, rows, depth, columns, trans_a, trans_b, factor, bias):
     c = [None, normal(rng, columns), normal(rng, rows, 1), normal(rng, rows, columns), normal(rng, 1)[0]][bias]
     op = ops.Gemm(transA=trans_a, transB=trans_b, alpha=factor, beta=factor)
     assert_backends_agree(op, a.T if trans_a else a, b.T if trans_b else b, c, tolerance=2e-5)
+
+
+@given(windows(), generators, sizes, sizes, st.integers(1, 3), flags)
+def test_conv_transpose(window, rng, depth, filters, groups, optimize):
+    attributes, spatial = window
+    extra = [rng.integers(stride) for stride in attributes["strides"]]
+    weights = normal(rng, groups * depth, filters, *attributes["kernel_shape"], scale=depth**-0.5)
+    op, x = (
+        ops.ConvTranspose(group=groups, output_padding=extra, **attributes),
+        normal(rng, 2, groups * depth, *spatial),
+    )
+    assert_backends_agree(op, x, weights, normal(rng, groups * filters), tolerance=1e-4, optimize=optimize)
+
+
+@given(
+    generators, sizes, sizes | st.just(0), sizes, st.sampled_from([((), ()), ((2,), ()), ((2, 1), (3,)), ((1,), (2,))])
+)
+def test_mat_mul(rng, rows, depth, columns, batches):
+    a, b = normal(rng, *batches[0], rows, depth), normal(rng, *batches[1], depth, columns)
+    for left, right in [(a, b), (normal(rng, depth), b), (a, normal(rng, depth))]:
+        assert_backends_agree(ops.MatMul(), left, right, tolerance=2e-5)
+
+
+@pytest.mark.parametrize(
+    "kind", [kind for kind in ELEMENTWISE if len(kind.input_parameters()) == 1], ids=lambda k: k.__name__
+)
+def test_functions_of_one_tensor(kind):
+    x = np.float32([*np.linspace(-30, 30, 4001), 1e-6, -1e-6, -0.0, 200, -200, np.inf, np.nan])
+    assert_backends_agree(kind(), x, tolerance=2e-6)
+
+
+def with_constants(op, x, *values):
+    """The op with all inputs but the first fixed, as in an imported model."""
+    return (lambda tensor: op(tensor, *values)), x
+
+
+@given(generators, sizes, sizes, sizes)
+def test_slicing_padding_and_resampling(rng, channels, height, width):
+    x, axis = normal(rng, 2, channels, height, width), rng.integers(-4, 4)
+    k = rng.integers(width + 1)
+    resize = ops.Resize(mode=rng.choice(["nearest", "linear", "cubic"]), antialias=rng.integers(2))
+    sample = ops.GridSample(mode=rng.choice(["linear", "nearest"]), padding_mode=rng.choice(["zeros", "border"]))
+    for op, *values in [
+        (ops.Slice(), rng.integers(-9, 9, 2), rng.integers(-40, 40, 2), [3, 1], rng.choice([-2, -1, 1, 2], 2)),
+        (ops.Pad(), [0, 1, -1, 2, 0, -1, 3, 0], 1.5),
+        (ops.Pad(mode=rng.choice(["edge", "reflect", "wrap"])), rng.integers(0, 3, 8)),
+        (ops.Split(axis=axis, num_outputs=3),),
+        (ops.Tile(), rng.integers(0, 3, 4)),
+        (ops.Expand(), [2, 1, 1, 1, 1]),
+        (ops.Gather(axis=axis), rng.integers(-x.shape[axis], x.shape[axis], (2, 3)).astype(rng.choice(["i4", "i8"]))),
+        (resize, None, None, [2, channels, *rng.integers(1, 30, 2)]),
+        (sample, normal(rng, 2, 3, 5, 2)),
+        (ops.TopK(), [k]),
+        (rng.choice([ops.ReduceSum, ops.ReduceMean, ops.ReduceMax, ops.ReduceMin])(), [[1], [2, 3], [-1]][k % 3]),
+        (ops.LogSoftmax(axis=axis),),
+        (ops.LayerNormalization(axis=-2, epsilon=0.1), normal(rng, width), normal(rng, height, 1)),
+        (ops.InstanceNormalization(epsilon=0.1), normal(rng, channels), normal(rng, channels)),
+        (ops.LRN(size=k + 1, alpha=0.3),),
+    ]:
+        assert_backends_agree(*with_constants(op, x, *values), tolerance=1e-4)
+    assert_backends_agree(*with_constants(ops.TopK(), spoiled(rng, np.round(x), share=0.2), [k]))
 
 
 def random_layer(rng, x, others):

@@ -1,14 +1,18 @@
 """The Caffe reader, against OpenCV's."""
 
+import re
+
 import numpy as np
 import pytest
 
 import graphrt
-from caffe_files import run_opencv, write_caffemodel
-from support import BACKENDS, needs_shared, published
+from caffe_files import random_caffemodel, run_opencv, write_caffemodel
+from graphrt.formats.caffe.schema import Caffemodel
+from support import BACKENDS, SHARED, needs_shared, published
 
 INPUT = 'input: "data"\ninput_dim: 2 input_dim: 4 input_dim: 9 input_dim: 10\n'
 CONV = 'type: "Convolution" convolution_param { num_output: 6 kernel_size: 3 }'
+PROPOSAL = "proposal_param { ratio: 0.5 ratio: 1 ratio: 2 scale: 8 scale: 16 scale: 32 }"
 RNG = np.random.default_rng(0)
 
 
@@ -50,6 +54,17 @@ LAYERS = [
     ('type: "Permute" permute_param { order: 0 order: 3 order: 1 order: 2 }', [], 1),
     ('type: "Flatten" flatten_param { axis: 2 }', [], 1),
     ('type: "Reshape" reshape_param { shape { dim: 0 dim: 2 dim: -1 dim: 0 } }', [], 1),
+    ('type: "Deconvolution" convolution_param { num_output: 6 kernel_size: 4 stride: 2 pad: 1 group: 2 }',
+     [(4, 3, 4, 4), (6,)], 1),
+    ('type: "PReLU"', [(4,)], 1),
+    ('type: "LRN" lrn_param { local_size: 3 alpha: 0.5 }', [], 1),
+    ('type: "LRN" lrn_param { local_size: 3 alpha: 0.5 norm_region: WITHIN_CHANNEL }', [], 1),
+    ('type: "Power" power_param { power: 2 scale: 0.5 shift: 1 }', [], 1),
+    ('type: "Exp" exp_param { base: 2 scale: 0.5 shift: 1 }', [], 1),
+    ('type: "Slice" top: "rest" slice_param { axis: 2 slice_point: 4 }', [], 1),
+    ('type: "ShuffleChannel" shuffle_channel_param { group: 2 }', [], 1),
+    ('type: "Interp" interp_param { height: 17 width: 12 }', [], 1),
+    *((f'type: "{kind}"', [], 1) for kind in ("AbsVal", "BNLL", "ELU", "ReLU6", "TanH", "Dropout")),
     ('type: "PriorBox" prior_box_param { min_size: 3 max_size: 5 aspect_ratio: 2 clip: false variance: 0.1 }', [], 2),
 ]  # fmt: skip
 
@@ -61,7 +76,7 @@ def test_layer_equals_opencv(network, backend, body, shapes, bottoms):
     model = graphrt.compile(graphrt.load(path), backend, fallback=False)
     for shape in [(2, 4, 9, 10), (1, 4, 14, 7)]:
         inputs = {"data": RNG.standard_normal(shape, np.float32)}
-        np.testing.assert_allclose(model.run(inputs)["out"], run_opencv(path, inputs), 1e-4, 1e-5, strict=True)
+        np.testing.assert_allclose(model.run(inputs)["out"], run_opencv(path, inputs, "out"), 1e-4, 1e-5, strict=True)
 
 
 def test_in_place_layers_keep_every_value_reachable(tmp_path):
@@ -129,3 +144,77 @@ def test_a_trained_network_takes_any_size_and_survives_yaml(name, tmp_path):
     inputs = {"data": np.concatenate([feeds["data"][..., :201, :173], feeds["data"][..., -201:, -173:]])}
     for tensor, array in graphrt.compile(graph, fallback=False).run(inputs).items():
         np.testing.assert_allclose(array, run_opencv(path, inputs, tensor), atol=1e-3)
+
+
+OLD = """
+layers { name: "conv" type: CONVOLUTION bottom: "data" top: "conv" blobs_lr: 1 weight_decay: 0
+         convolution_param { num_output: 3 kernel_size: 3 } }
+layers { name: "relu" type: RELU bottom: "conv" top: "conv" }
+layers { name: "fc" type: INNER_PRODUCT bottom: "conv" top: "fc" inner_product_param { num_output: 5 } }
+"""
+
+
+def test_v1_layers_with_four_axis_blobs(tmp_path):
+    (path := tmp_path / "old.prototxt").write_text(INPUT + OLD)
+    net = Caffemodel()
+    for name, shapes in {"conv": [(3, 4, 3, 3), (1, 1, 1, 3)], "fc": [(1, 1, 5, 168), (1, 1, 1, 5)]}.items():
+        layer = net.layers.add(name=name)
+        for n, c, h, w in shapes:
+            data = RNG.standard_normal(n * c * h * w, np.float32).tobytes()
+            layer.blobs.add(num=n, channels=c, height=h, width=w, data=[data])
+    path.with_suffix(".caffemodel").write_bytes(net.SerializeToString())
+    inputs = {"data": RNG.standard_normal((2, 4, 9, 10), np.float32)}
+    np.testing.assert_allclose(
+        graphrt.compile(graphrt.load(path)).run(inputs)["fc"], run_opencv(path, inputs), 1e-4, 1e-3
+    )
+
+
+def test_crop_follows_the_second_bottoms_size(tmp_path):
+    (path := tmp_path / "net.prototxt").write_text(
+        INPUT + 'layer { name: "p" type: "Pooling" bottom: "data" top: "p" pooling_param { kernel_size: 2 stride: 2 } }'
+        'layer { name: "c" type: "Crop" bottom: "data" bottom: "p" top: "c" crop_param { offset: 1 offset: 2 } }'
+    )
+    x = RNG.standard_normal((1, 4, 12, 8), np.float32)
+    np.testing.assert_array_equal(
+        graphrt.compile(graphrt.load(path), fallback=False).run({"data": x})["c"], x[..., 1:7, 2:6]
+    )
+
+
+TOPOLOGIES = {
+    "mobilenet_ssd": ["mbox_loc", "mbox_conf_flatten", "mbox_priorbox", "detection_out"],
+    "res10_face_ssd": ["mbox_loc", "mbox_conf_flatten", "mbox_priorbox", "detection_out"],
+    "ssd300_vgg16": ["mbox_loc", "mbox_conf_flatten", "mbox_priorbox", "detection_out"],
+    "faster_rcnn_zf": ["rois", "bbox_pred", "cls_prob"],
+    "faster_rcnn_vgg16": ["rois", "bbox_pred", "cls_prob"],
+    "person_rfcn": ["rpn_cls_prob_reshape", "rpn_bbox_pred", "detector/bbox/bbox", "detection_out"],
+}
+
+
+@needs_shared
+@pytest.mark.parametrize("name", TOPOLOGIES)
+def test_a_published_topology_equals_opencv(name, tmp_path, monkeypatch):
+    text = (SHARED / f"models/topologies/{name}.prototxt").read_text()
+    text = text.replace("confidence_threshold: 0.25", "confidence_threshold: 0.01")  # Random scores are low.
+    (path := tmp_path / "net.prototxt").write_text(text)
+    random_caffemodel(path, monkeypatch)
+    graph = graphrt.load(path, outputs=TOPOLOGIES[name])
+    inputs = {"data": RNG.standard_normal((1, 3, 300, 300) if "ssd" in name else (1, 3, 192, 256), np.float32)}
+    if "im_info" in graph.inputs:
+        inputs["im_info"] = np.float32([[192, 256, 1, 1, 1, 1]])[:, : graph.inputs["im_info"].shape[1]]
+    outputs = graphrt.compile(graph, fallback=False).run(inputs)
+    assert all(len(array) and np.isfinite(array).all() for array in outputs.values())
+
+    # OpenCV has a Proposal layer in place of the Python one, and neither PSROIPooling nor what follows it.
+    text = re.sub(r"python_param \{[^}]*\}", PROPOSAL, text.replace("'Python'", "'Proposal'"))
+    if name == "person_rfcn":
+        text = text[: text.rindex("layer {", 0, text.index('"PSROIPooling"'))]
+        del outputs["detection_out"]
+    path.write_text(text)
+    for tensor, array in outputs.items():
+        expected = run_opencv(path, inputs, {"rois": "proposal"}.get(tensor, tensor)).reshape(-1, array.shape[-1])
+        if tensor == "detection_out":  # Random scores are too close for the order and the last few to be certain.
+            distances = np.abs(array[:, None] - expected).max(axis=2).min(axis=1)
+            assert np.mean(distances < 1e-3) > 0.95
+        else:
+            rows = array.reshape(-1, array.shape[-1])
+            np.testing.assert_allclose(rows, expected[: len(rows)], 2e-3, 2e-3, err_msg=tensor)

@@ -11,8 +11,12 @@ def gemm(op: ops.Gemm, a: Array, b: Array, c: Array = None) -> Array:
     return product if c is None else product + op.beta * c
 
 
+def mat_mul(op: ops.MatMul, a: Array, b: Array) -> Array:
+    return a @ b
+
+
 def einsum(op: ops.Einsum, *inputs: Array) -> Array:
     return np.einsum(op.equation, *inputs, optimize=True)
 
 
-FUNCTIONS: Table = {ops.Gemm: gemm, ops.MatMul: lambda op, a, b: a @ b, ops.Einsum: einsum}
+FUNCTIONS: Table = {ops.Gemm: gemm, ops.MatMul: mat_mul, ops.Einsum: einsum}

@@ -44,7 +44,7 @@ def _taps(op: ops.GridSample, grid: Array, size: int) -> Iterator[tuple[Array, A
 
 def grid_sample(op: ops.GridSample, x: Array, grid: Array) -> Array:
     images = np.arange(len(x)).reshape(-1, *[1] * (x.ndim - 2))
-    total = 0
+    total: Array = 0
     for corner in itertools.product(*(_taps(op, grid[..., -1 - axis], size) for axis, size in enumerate(x.shape[2:]))):
         cells, weights = zip(*corner)
         weight = np.prod(weights, axis=0)[..., None]

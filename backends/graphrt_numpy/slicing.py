@@ -34,7 +34,7 @@ def pad(op: ops.Pad, x: Array, pads: Array, value: Array = None, axes: Array = N
 
 
 def arange(op: ops.Range, *arguments: Array) -> Array:
-    (count,) = op.infer(*(Constant(argument, argument.dtype) for argument in arguments)).shape
+    (count,) = op.infer(*(Constant(argument, argument.dtype) for argument in arguments)).sizes
     return arguments[0].reshape(()) + np.arange(count, dtype=arguments[0].dtype) * arguments[2].reshape(())
 
 

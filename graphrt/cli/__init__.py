@@ -3,11 +3,12 @@
 import click
 
 from graphrt.cli.common import debug_option
+from graphrt.cli.convert import convert
 from graphrt.cli.inspect import inspect
 from graphrt.cli.run import run
 
 
-@click.group(commands=[run, inspect], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(commands=[run, inspect, convert], context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="graphrt")
 @debug_option
 def main() -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import logging
+import re
 import sys
 import traceback
 from collections.abc import Callable
@@ -24,19 +25,23 @@ debug_option = click.option(
     help="Show tracebacks.",
 )
 
-_MODEL_OPTIONS = (
-    click.argument("model"),
-    click.option("--weights", metavar="PATH", help="A weights file, or the folder with the model's files."),
+shape_option = click.option("--shape", "shapes", multiple=True, metavar="NAME=1x3x480x640", help="An input's shape.")
+
+_RUN_OPTIONS = (
     click.option("--backend", default="numba", show_default=True, metavar="A,B", help="In order of preference."),
     click.option("--no-fallback", is_flag=True, help="Fail rather than give a node to the numpy backend."),
     click.option("--no-optimize", is_flag=True, help="Run every node as its own step."),
     click.option("--threads", type=click.IntRange(min=1), help="By default, one for each available core."),
+    click.option("-v", "--verbose", is_flag=True, help="Log each function that is instantiated."),
+)
+_GRAPH_OPTIONS = (
+    click.argument("model"),
+    click.option("--weights", metavar="PATH", help="A weights file, or the folder with the model's files."),
     click.option("--conf", type=float, help="The score threshold, if the model declares that parameter."),
     click.option("--iou", type=float, help="The NMS threshold, if the model declares that parameter."),
     click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="Any parameter of the model."),
     click.option("--cut-inputs", metavar="A,B", help="Start the graph at these tensors."),
     click.option("--cut-outputs", metavar="A,B", help="End the graph at these tensors."),
-    click.option("-v", "--verbose", is_flag=True, help="Log each function that is instantiated."),
     debug_option,
 )
 
@@ -45,15 +50,15 @@ _MODEL_OPTIONS = (
 class ModelChoice:
     model: str
     weights: str | None
-    backend: str
-    no_fallback: bool
-    no_optimize: bool
-    threads: int | None
     conf: float | None
     iou: float | None
     settings: tuple[str, ...]
     cut_inputs: str | None
     cut_outputs: str | None
+    backend: str = "numba"
+    no_fallback: bool = False
+    no_optimize: bool = False
+    threads: int | None = None
 
     def graph(self) -> graphrt.Graph:
         inputs, outputs = (names.split(",") if names else None for names in (self.cut_inputs, self.cut_outputs))
@@ -83,14 +88,23 @@ class ModelChoice:
 
 
 def model_command(function: Callable[..., None]) -> Callable[..., None]:
+    """A `graph_command` that also takes the options of `compile`."""
+    command = graph_command(function)
+    for option in reversed(_RUN_OPTIONS):
+        command = option(command)
+    return command
+
+
+def graph_command(function: Callable[..., None]) -> Callable[..., None]:
     """Adds MODEL and its options, which reach the command as one ModelChoice, and turns errors into exit statuses."""
 
     @functools.wraps(function)
-    def command(verbose: bool, **values: Any) -> None:
+    def command(verbose: bool = False, **values: Any) -> None:
         logging.basicConfig(format="%(message)s")
         logging.getLogger("graphrt" if verbose else "graphrt.kernels").setLevel(logging.INFO)
         try:
-            function(ModelChoice(*(values.pop(field.name) for field in fields(ModelChoice))), **values)
+            chosen = {field.name: values.pop(field.name) for field in fields(ModelChoice) if field.name in values}
+            function(ModelChoice(**chosen), **values)
         except (click.ClickException, BrokenPipeError):
             raise
         except Exception as error:
@@ -98,7 +112,7 @@ def model_command(function: Callable[..., None]) -> Callable[..., None]:
             # Only an error in the data names a node; one in the inputs' names or shapes is a wrong call.
             sys.exit(INPUT_FAILED if isinstance(error, graphrt.InputError) and error.place else WRONG_CALL)
 
-    for option in reversed(_MODEL_OPTIONS):
+    for option in reversed(_GRAPH_OPTIONS):
         command = option(command)
     return command
 
@@ -119,6 +133,15 @@ def pairs(option: str, texts: tuple[str, ...], form: str) -> dict[str, str]:
             raise click.UsageError(f"{option} {text!r}: expected {form}, with each name once")
         result[name] = value
     return result
+
+
+def read_shapes(texts: tuple[str, ...]) -> dict[str, list[int]]:
+    shapes = {}
+    for name, text in pairs("--shape", texts, "NAME=1x3x480x640").items():
+        if not re.fullmatch(r"([0-9]+(x[0-9]+)*)?", text):
+            raise click.UsageError(f"--shape {name}={text}: expected sizes such as 1x3x480x640")
+        shapes[name] = [int(size) for size in text.split("x") if size]
+    return shapes
 
 
 def printable(text: str) -> str:

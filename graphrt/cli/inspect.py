@@ -1,26 +1,21 @@
 """`graphrt inspect`."""
 
 import json
-import re
 from collections.abc import Mapping
 
 import click
 
-from graphrt.cli.common import ModelChoice, model_command, pairs, print_table, printable
+from graphrt.cli.common import ModelChoice, model_command, print_table, printable, read_shapes, shape_option
 from graphrt.errors import InputError
 
 
 @click.command()
 @model_command
-@click.option("--shape", "shapes", multiple=True, metavar="NAME=1x3x480x640", help="An input's shape.")
+@shape_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def inspect(choice: ModelChoice, shapes: tuple[str, ...], as_json: bool) -> None:
     """Show the plan for MODEL: what executes on each run, on which backend, and in how much memory."""
-    sizes = {}
-    for name, text in pairs("--shape", shapes, "NAME=1x3x480x640").items():
-        if not re.fullmatch(r"([0-9]+(x[0-9]+)*)?", text):
-            raise click.UsageError(f"--shape {name}={text}: expected sizes such as 1x3x480x640")
-        sizes[name] = [int(size) for size in text.split("x") if size]
+    sizes = read_shapes(shapes)
     model = choice.compiled()
     try:
         plan = model.plan(sizes)

@@ -9,7 +9,7 @@ from graphrt.dims import differ
 from graphrt.errors import GraphError, InputError
 from graphrt.folding import fold
 from graphrt.model import compile
-from graphrt.op import Op
+from graphrt.op import Node, Op
 from graphrt.plan import Options
 from graphrt.tensor import INT64, Constant, Tensor
 
@@ -21,11 +21,13 @@ def call_all(op: Op, *inputs: Any) -> Sequence[Tensor]:
     result = op(*inputs)
     node = (result if isinstance(result, Tensor) else result[0]).node
     assert node is not None
-    if any(tensor.nbytes > _LARGEST_FOLDED_BYTES for tensor in node.outputs):
-        return node.outputs
+    is_small = all(tensor.nbytes <= _LARGEST_FOLDED_BYTES for tensor in node.outputs)
+    return (folded(node) if is_small else None) or node.outputs
+
+
+def folded(node: Node) -> Sequence[Tensor] | None:
     try:
-        options = Options(1, lambda graph: compile(graph, FALLBACK).run)
-        return fold(node, Preference(FALLBACK, fallback=False), options) or node.outputs
+        return fold(node, Preference(FALLBACK, fallback=False), Options(1, lambda graph: compile(graph, FALLBACK).run))
     except InputError as error:
         raise GraphError(error.message, error.place) from None
 

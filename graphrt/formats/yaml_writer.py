@@ -1,15 +1,14 @@
 """Writes graph files that load back to an equal graph."""
 
 from collections.abc import Container
-from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import yaml
 
-from graphrt.errors import FileError, GraphError
-from graphrt.formats.files import as_path, replacing
-from graphrt.formats.foreign import YAML_SUFFIXES
+from graphrt.errors import GraphError
+from graphrt.formats.files import replacing
 from graphrt.formats.tensor_files import write_tensors
 from graphrt.formats.yaml_document import SCALARS
 from graphrt.formats.yaml_reader import VERSION
@@ -36,17 +35,14 @@ for _tag, _pattern in SCALARS.items():
 _Dumper.add_representer(_Line, lambda dumper, line: dumper.represent_mapping("tag:yaml.org,2002:map", line, True))
 
 
-def save_graph(graph: Graph, path: str | PathLike[str]) -> None:
-    file = as_path(path, "the graph file")
-    if file.suffix.lower() not in YAML_SUFFIXES:
-        raise FileError("a graph is saved as .yaml", str(file))
+def write(graph: Graph, path: Path) -> None:
     constants = {graph.tensor_names[tensor]: tensor.value for tensor in graph.constants}
     # Text cannot tell one NaN from another, so those go with the large constants.
     stored = {name: array for name, array in constants.items() if array.size > _LARGEST_INLINE or np.isnan(array).any()}
-    weights = file.with_suffix(".safetensors")
+    weights = path.with_suffix(".safetensors")
     document = {"version": VERSION, **({"weights": weights.name} if stored else {}), **_sections(graph, stored)}
     text = yaml.dump(document, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True, width=120)
-    with replacing(file) as temporary:
+    with replacing(path) as temporary:
         temporary.write_text(text, encoding="utf-8")
         if stored:
             write_tensors(weights, stored)

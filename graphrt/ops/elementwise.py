@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from graphrt.dims import broadcast, normalize_axis
+from graphrt.dims import Shape, broadcast, normalize_axis
 from graphrt.errors import GraphError
 from graphrt.op import Op
 from graphrt.ops._common import expect_broadcast, expect_real
@@ -165,7 +165,7 @@ class _Quantizing(Op):
     axis: Annotated[int, "along which a vector of scales applies"] = 1
 
     def _check_grid(self, x: Tensor, scale: Tensor, zero_point: Tensor | None, dtype: DType) -> None:
-        per_axis = [(x.shape[normalize_axis(self.axis, x.rank)],)] if scale.shape not in ((), (1,)) else []
+        per_axis: list[Shape] = [(x.shape[normalize_axis(self.axis, x.rank)],)] if scale.shape not in ((), (1,)) else []
         expect(scale, "scale", (), (1,), *per_axis)
         if zero_point is not None:
             expect(zero_point, "zero_point", *(per_axis or [(), (1,)]), dtype=dtype)

@@ -1,4 +1,7 @@
-"""Layers that read or write at positions given as data. A negative index counts from the end; one out of range is an error."""
+"""Layers that read or write at positions given as data.
+
+A negative index counts from the end; one out of range is an error.
+"""
 
 from typing import Annotated, Literal
 

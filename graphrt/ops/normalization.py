@@ -77,7 +77,7 @@ class InstanceNormalization(Op):
 
 
 class LRN(Op):
-    """`x / (bias + alpha * mean(x * x)) ^ beta`, the mean being over neighbouring channels, with zeros beyond the ends."""
+    """`x / (bias + alpha * mean(x * x)) ^ beta`, over neighbouring channels, with zeros beyond the ends."""
 
     size: Annotated[int, AtLeast(1), "how many channels"]
     alpha: Annotated[float, "see above"] = 1e-4

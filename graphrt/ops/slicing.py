@@ -50,7 +50,7 @@ class Slice(Op):
 
 
 class Split(Op):
-    """`x` cut along an axis into parts of the sizes in `split`, or into `num_outputs` equal ones (the last may be less)."""
+    """`x` cut along an axis into parts of the sizes in `split`, or `num_outputs` equal ones (the last may be less)."""
 
     value_inputs: ClassVar[tuple[str, ...]] = ("split",)
 

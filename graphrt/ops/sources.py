@@ -23,7 +23,7 @@ class Shape(Op):
 
 
 class ConstantOfShape(Op):
-    """A tensor of `shape`, filled with the one element of `value`, or else float32 zeros. In ONNX that is an attribute."""
+    """A tensor of `shape`, filled with the one element of `value` (in ONNX an attribute), or else float32 zeros."""
 
     value_inputs: ClassVar[tuple[str, ...]] = ("shape",)
 

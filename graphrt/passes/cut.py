@@ -1,7 +1,7 @@
-"""Keeps the part of a graph between named tensors."""
+"""Narrows a graph: to the part between named tensors, or to fixed input shapes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from graphrt.errors import GraphError
 from graphrt.graph import Graph
@@ -15,7 +15,7 @@ def cut(graph: Graph, inputs: Sequence[str] | None = None, outputs: Sequence[str
         return graph
     starts = {name: graph.tensor(name) for name in _names(inputs or ())}
     ends = graph.outputs if outputs is None else {name: graph.tensor(name) for name in _names(outputs)}
-    defaults = _default_shapes(graph, starts)
+    defaults = _default_shapes(starts)
     substitutes: dict[Tensor, Tensor] = {
         tensor: _as_input(name, tensor, defaults.get(name))
         for name, tensor in starts.items()
@@ -31,6 +31,12 @@ def cut(graph: Graph, inputs: Sequence[str] | None = None, outputs: Sequence[str
     return Graph(kept.outputs, inputs=[needed[name] for name in (*starts, *graph.inputs) if name in needed])
 
 
+def with_shapes(graph: Graph, shapes: Mapping[str, Sequence[int]]) -> Graph:
+    """The graph for inputs of these fixed shapes."""
+    sized = {graph.inputs[name]: Input(name, list(shape), graph.inputs[name].dtype) for name, shape in shapes.items()}
+    return rewrite(graph, substitutes=dict(sized.items()))
+
+
 def _names(names: Sequence[str]) -> Sequence[str]:
     return [names] if isinstance(names, str) else names
 
@@ -42,9 +48,9 @@ def _as_input(name: str, tensor: Tensor, default: Tensor | None) -> Input:
     return Input(name, shape, tensor.dtype, default=default.sizes if default and has_default else None)
 
 
-def _default_shapes(graph: Graph, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+def _default_shapes(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     """What `tensors` become when the graph's inputs have their default shapes."""
     if not tensors:
         return {}
-    sized = {x: Input(name, x.default, x.dtype) for name, x in graph.inputs.items() if x.default is not None}
-    return rewrite(Graph(tensors), substitutes=dict(sized.items())).outputs
+    whole = Graph(tensors)
+    return with_shapes(whole, {name: x.default for name, x in whole.inputs.items() if x.default is not None}).outputs

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from graphrt import Node, ops
+from graphrt import Node, Op, ops
 from graphrt.backend import Context, Factory
 from graphrt.backend.params.resampling import pad_tables
 from graphrt_numba.function import NOWHERE, NativeFunction, table
@@ -114,7 +114,7 @@ def _range(f: NativeFunction, op: ops.Range) -> None:
     _known(f, y.dtype.type(start) + np.arange(y.sizes[0], dtype=y.dtype) * y.dtype.type(step))
 
 
-FUNCTIONS = {
+FUNCTIONS: dict[type[Op], Factory] = {
     **dict.fromkeys((ops.Flatten, ops.Identity, ops.Reshape, ops.Squeeze, ops.Unsqueeze), _factory(_view)),
     **dict.fromkeys((ops.DepthToSpace, ops.SpaceToDepth), _factory(_rearrange)),
     ops.Concat: _factory(_concat),

@@ -15,6 +15,7 @@ from graphrt_numba.simd import (
     Window,
     at_least,
     at_most,
+    f32,
     inline,
     lane_bits,
     load,
@@ -65,7 +66,7 @@ def append(kept: Kept, box: Box, area: float, note: float) -> None:
 
 @inline
 def area_of(box: Box, offset: float) -> float:
-    return (box.x2 - box.x1 + offset) * (box.y2 - box.y1 + offset)
+    return f32((box.x2 - box.x1 + offset) * (box.y2 - box.y1 + offset))
 
 
 @inline

@@ -1,4 +1,4 @@
-"""Reads ONNX files: first every node's op and attributes, so that one error lists all that is lacking; then the graph."""
+"""Reads ONNX files: first every node's attributes, so that one error lists all that is lacking; then the graph."""
 
 import itertools
 import re

@@ -105,7 +105,7 @@ def _same_op(a: _Attributes) -> Build:
     op = a.op()
 
     def build(x: Tensor, *inputs: Tensor | None) -> Sequence[Tensor]:
-        given = [Constant(value, x.dtype) if isinstance(value, float) else value for value in arguments]
+        given = [Constant(v, x.dtype) if isinstance(v, float) else [v] if isinstance(v, int) else v for v in arguments]
         return call_all(op, x, *inputs, *given)
 
     return build

@@ -58,7 +58,7 @@ def _read_external(proto: Any, folder: Path, size: int) -> bytes:
             raise FileError(f"{path} does not hold the {size} bytes of the tensor {proto.name!r}; is it truncated?")
         with path.open("rb") as file:
             file.seek(offset)
-            return file.read(size)
+            return bytes(file.read(size))
     except (OSError, ValueError, RuntimeError) as error:
         cause = getattr(error, "strerror", None) or error
         raise FileError(f"cannot read the tensor {proto.name!r} from {location!r}: {cause}") from None

@@ -105,7 +105,7 @@ def _proposal(data: Data) -> Build:
 
 
 def _roi_pooling(data: Data) -> Build:
-    size, scale = data.ints("output_size", []), data.number("spatial_scale", float)
+    size, scale = data.ints("output_size", data.ints("output_roi", [])), data.number("spatial_scale", float)
     size = [data.number(key, int, given) for key, given in zip(("pooled_h", "pooled_w"), size or (0, 0))]
     if data.choice("method", "max", "bilinear") == "max":
         return partial(call, ops.RoIPool(output_size=size, spatial_scale=scale))

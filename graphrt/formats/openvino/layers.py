@@ -12,7 +12,7 @@ from graphrt.errors import GraphError
 from graphrt.formats.calls import call, call_all, ints, per_channel, reshape, value_of
 from graphrt.formats.openvino.data import Adapters, Build, Data
 from graphrt.op import OPS, Op
-from graphrt.tensor import Constant, Tensor
+from graphrt.tensor import Constant, Tensor, as_dtype
 
 _RENAMED = {
     "Subtract": "Sub", "Multiply": "Mul", "Maximum": "Max", "Minimum": "Min", "Power": "Pow", "ReLU": "Relu",
@@ -203,12 +203,24 @@ def _prelu(x: Tensor, slope: Tensor) -> Tensor:
     )
 
 
+def _hard_sigmoid(x: Tensor, alpha: Tensor, beta: Tensor) -> Tensor:
+    return call(ops.HardSigmoid(alpha=value_of(alpha, "alpha"), beta=value_of(beta, "beta")), x)
+
+
 def _divide(data: Data) -> Build:
     data.choice("auto_broadcast", "numpy", "none")
     floors = data.flag("m_pythondiv", True)
     return lambda a, b: call(
         ops.Div(), call(ops.Sub(), a, call(ops.Mod(), a, b)) if floors and a.dtype.kind == "i" else a, b
     )
+
+
+def _convert(dtype: str, x: Tensor) -> Tensor:
+    """Half precision is only how the file stores its numbers, so nothing is rounded to it."""
+    wanted = as_dtype(dtype)
+    if x.value is not None and wanted.kind == "f":
+        return Constant(x.value, wanted)
+    return call(ops.Identity() if x.dtype == wanted else ops.Cast(to=wanted.name), x)
 
 
 def _with(read: Callable[[Data], Any], build: Callable[..., Any]) -> Callable[[Data], Build]:
@@ -237,11 +249,7 @@ ADAPTERS: Adapters = {
         lambda bounds, x: call(ops.Clip(), x, *(Constant(bound, x.dtype) for bound in bounds)),
     ),
     "Concat": _with(lambda data: ops.Concat(axis=data.number("axis", int)), call),
-    # Half precision is only how the file stores its numbers.
-    "Convert": _with(
-        lambda data: ops.Cast(to=data.dtype("destination_type").replace("float16", "float32")),
-        lambda op, x: call(ops.Identity() if x.dtype == op.to else op, x),
-    ),
+    "Convert": _with(lambda data: data.dtype("destination_type"), _convert),
     "Convolution": partial(_convolution, ops.Conv, False),
     "ConvolutionBackpropData": partial(_convolution, ops.ConvTranspose, False),
     "Divide": _divide,
@@ -256,6 +264,7 @@ ADAPTERS: Adapters = {
     ),
     "GroupConvolution": partial(_convolution, ops.Conv, True),
     "GroupConvolutionBackpropData": partial(_convolution, ops.ConvTranspose, True),
+    "HardSigmoid": lambda data: _hard_sigmoid,
     "HSigmoid": _plain(ops.HardSigmoid(alpha=1 / 6)),
     "Interpolate": _interpolate,
     "MatMul": _mat_mul,
