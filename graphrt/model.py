@@ -1,7 +1,6 @@
 """A compiled graph: a cache of plans, and a pool of workspaces for each."""
 
 import functools
-import os
 import threading
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
@@ -13,6 +12,7 @@ from graphrt.backend.registry import Preference
 from graphrt.errors import Error, InputError, unknown
 from graphrt.graph import Graph
 from graphrt.plan import Options, Plan
+from graphrt.runtime.cores import available_cores
 from graphrt.runtime.feeds import as_array, resolve_shapes
 from graphrt.runtime.workspace import Workspace
 from graphrt.scheduler import Scheduler
@@ -91,7 +91,7 @@ def compile(
     """Make a graph ready to run.
 
     backend: a name, or several in order of preference.
-    threads: how many threads a run may use; by default, one for each core this process may run on.
+    threads: how many threads a run may use; by default, one for each core that affinity and a CPU quota allow.
     fallback: give a node that no chosen backend accepts to `numpy`; if false, that is an error.
     optimize: fold and fuse; if false, every node runs as its own step.
     reuse_memory: if false, every tensor has bytes of its own.
@@ -100,7 +100,7 @@ def compile(
     if not isinstance(graph, Graph):
         raise Error(f"compile takes a Graph, got a {type(graph).__name__}; graphrt.load reads one from a file")
     if threads is None:
-        threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        threads = available_cores()
     elif not isinstance(threads, int) or isinstance(threads, bool) or not 1 <= threads <= _MOST_THREADS:
         raise Error(f"threads is {threads!r}, expected a whole number from 1 to {_MOST_THREADS}")
     preference = Preference(backend, fallback)

@@ -58,17 +58,21 @@ class Step:
         return self.assignment.factory.create(node, self._context)
 
     @cached_property
-    def scratch_bytes(self) -> int:
-        """For a late step, a hint: what it needs with its inputs at capacity."""
+    def at_capacity(self) -> Function | None:
+        """For a late step, its function for inputs of the largest size that is expected."""
         if self.function or self.is_alias:
-            return self.function.scratch_bytes if self.function else 0
+            return None
         try:
-            node = self.node.with_inputs(
-                [t if not t or t.is_static else Tensor(t.room, t.dtype) for t in self.node.inputs]
-            )
+            inputs = [t if not t or t.is_static else Tensor(t.room, t.dtype) for t in self.node.inputs]
+            node = self.node.with_inputs(inputs)
         except GraphError:
-            return 0
-        return 0 if is_late(node) else self.configure(node).scratch_bytes
+            return None
+        return None if is_late(node) else self.configure(node)
+
+    @property
+    def scratch_bytes(self) -> int:
+        function = self.function or self.at_capacity
+        return function.scratch_bytes if function else 0
 
 
 class Aliases:

@@ -76,7 +76,9 @@ def test_layer_equals_opencv(network, backend, body, shapes, bottoms):
     model = graphrt.compile(graphrt.load(path), backend, fallback=False)
     for shape in [(2, 4, 9, 10), (1, 4, 14, 7)]:
         inputs = {"data": RNG.standard_normal(shape, np.float32)}
-        np.testing.assert_allclose(model.run(inputs)["out"], run_opencv(path, inputs, "out"), 1e-4, 1e-5, strict=True)
+        np.testing.assert_allclose(
+            model.run(inputs)["out"], run_opencv(path, inputs, "it" * ("Slice" in body)), 1e-4, 1e-5, strict=True
+        )
 
 
 def test_in_place_layers_keep_every_value_reachable(tmp_path):

@@ -56,6 +56,8 @@ class NativeFunction(Function):
 
     def add(self, *calls: Call) -> None:
         self.calls += [call for call in calls if call.work.items]
+        self.kernel = " + ".join(dict.fromkeys(call.name for call in self.calls))
+        self.flops += sum(call.work.flops for call in calls)
 
     def prepared(self, position: int, key: Hashable, count: int, fill: Callable[[Any, Any], Sequence[Call]]) -> Any:
         """`count` floats that the calls `fill(input, target)` derive from an input, such as packed weights.

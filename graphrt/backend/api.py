@@ -49,6 +49,9 @@ class Function(ABC):
     scratch_bytes: int = 0
     in_place: Sequence[int] = ()
     """Positions of the inputs whose memory the first output may take."""
+    kernel: str = ""
+    flops: int = 0
+    """With `kernel`, what `graphrt profile` shows."""
 
     @abstractmethod
     def bind(self, inputs: Sequence[Buffer | None], outputs: Sequence[Buffer], scratch: Buffer) -> Run: ...
@@ -97,12 +100,14 @@ class Backend:
     """A table from op to factories, tried in order.
 
     `chain` may join the runs of consecutive steps into one, which returns what the last of them would.
+    `warm_up` does ahead of time whatever would slow a first run.
     """
 
     name: str
     functions: Mapping[type[Op], Factory | Sequence[Factory]]
     passes: Sequence[Pass] = field(default=(), kw_only=True)
     chain: Callable[[Sequence[Run]], Run] | None = field(default=None, kw_only=True)
+    warm_up: Callable[[], None] | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         for op in self.functions:

@@ -7,13 +7,17 @@ import logging
 import re
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import graphrt
+
+if TYPE_CHECKING:
+    from graphrt.tensor import Array
 
 INPUT_FAILED, WRONG_CALL = 1, 2
 
@@ -142,6 +146,38 @@ def read_shapes(texts: tuple[str, ...]) -> dict[str, list[int]]:
             raise click.UsageError(f"--shape {name}={text}: expected sizes such as 1x3x480x640")
         shapes[name] = [int(size) for size in text.split("x") if size]
     return shapes
+
+
+def read_inputs(model: graphrt.Model, sources: Sequence[str]) -> dict[str, Array]:
+    from graphrt.formats.tensor_files import read_tensors
+
+    inputs: dict[str, Array] = {}
+    for source in sources:
+        name, _, file = ("", "", source) if Path(source).exists() or "=" not in source else source.partition("=")
+        arrays = read_tensors(Path(file))
+        if not name and file.lower().endswith(".npy") and len(model.graph.inputs) == 1:
+            (name,) = model.graph.inputs
+        if name and len(arrays) != 1:
+            raise click.UsageError(f"{source}: NAME= needs a file of one array, but this has {len(arrays)}")
+        for key, array in arrays.items():
+            if inputs.setdefault(name or key, array) is not array:
+                raise click.UsageError(f"the input {name or key!r} is given twice")
+    return inputs
+
+
+def timing_inputs(model: graphrt.Model, sources: Sequence[str], shapes: tuple[str, ...]) -> dict[str, Array]:
+    """The given tensors, and for the others ones, or random values in [0.5, 1.5) if they are reals."""
+    import numpy as np
+
+    from graphrt.runtime.feeds import as_array, resolve_shapes
+
+    declared, given, rng = model.graph.inputs, read_inputs(model, sources), np.random.default_rng(0)
+    sizes = resolve_shapes(declared, read_shapes(shapes) | {name: list(x.shape) for name, x in given.items()})
+    made = {
+        name: rng.random(sizes[name]) + 0.5 if x.dtype.kind == "f" else np.ones(sizes[name], x.dtype)
+        for name, x in declared.items()
+    }
+    return {name: as_array(declared[name], array) for name, array in (made | given).items()}
 
 
 def printable(text: str) -> str:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import graphrt
-from graphrt.cli.common import INPUT_FAILED, ModelChoice, model_command, print_table, printable, report
+from graphrt.cli.common import INPUT_FAILED, ModelChoice, model_command, print_table, printable, read_inputs, report
 
 if TYPE_CHECKING:
     from graphrt.tensor import Array
@@ -41,20 +41,9 @@ def run(choice: ModelChoice, sources: tuple[str, ...], output: Path | None, form
 
 
 def _run_tensors(model: graphrt.Model, sources: Sequence[str], output: Path | None) -> None:
-    from graphrt.formats.tensor_files import read_tensors, write_tensors
+    from graphrt.formats.tensor_files import write_tensors
 
-    inputs: dict[str, Array] = {}
-    for source in sources:
-        name, _, file = ("", "", source) if Path(source).exists() or "=" not in source else source.partition("=")
-        arrays = read_tensors(Path(file))
-        if not name and file.lower().endswith(".npy") and len(model.graph.inputs) == 1:
-            (name,) = model.graph.inputs
-        if name and len(arrays) != 1:
-            raise click.UsageError(f"{source}: NAME= needs a file of one array, but this has {len(arrays)}")
-        for key, array in arrays.items():
-            if inputs.setdefault(name or key, array) is not array:
-                raise click.UsageError(f"the input {name or key!r} is given twice")
-    outputs = model.run(inputs)
+    outputs = model.run(read_inputs(model, sources))
     if output:
         write_tensors(output, outputs)
     else:

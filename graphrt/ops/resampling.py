@@ -92,7 +92,7 @@ class Resize(Op):
 
 
 class GridSample(Op):
-    """`x [N, C, H, W]` read at `grid [N, h, w, 2]`, whose (x, y) run from -1 to 1 over the map. Other ranks likewise."""
+    """`x [N, C, H, W]` read at `grid [N, h, w, 2]`, whose (x, y) run from -1 to 1 over the map; any rank."""
 
     mode: Annotated[Literal["linear", "nearest", "cubic"], "the interpolation"] = "linear"
     padding_mode: Annotated[Literal["zeros", "border", "reflection"], "what lies outside"] = "zeros"

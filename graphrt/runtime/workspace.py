@@ -19,7 +19,8 @@ _BINDINGS_PER_LATE_STEP = 16
 
 
 class Workspace:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, watch: Callable[[Step, Callable[[], object]], None] | None = None) -> None:
+        """With `watch`, steps are not joined, and it is called to run each."""
         self._plan = plan
         self._arena = allocate(plan.memory.arena_bytes)
         self._buffers: dict[Tensor, Buffer] = {}
@@ -32,6 +33,7 @@ class Workspace:
         self._outside = [self._buffers[x] for root, views in self._views.items() for x in (root, *dict(views))]
         self._last_reader = {tensor: step for step in plan.schedule for tensor in step.node.operands}
         self._poisoner = Poisoner(plan, self._arena) if plan.options.debug_memory else None
+        self._watch = watch or (self._poisoner.watch if self._poisoner else None)
         self._runs = self._bind()
 
     def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
@@ -84,7 +86,7 @@ class Workspace:
     def _bind(self) -> list[Callable[[], object]]:
         groups: list[list[Step]] = []
         for step in self._plan.schedule:
-            if groups and not self._poisoner and _can_chain(groups[-1][-1], step):
+            if groups and not self._watch and _can_chain(groups[-1][-1], step):
                 groups[-1].append(step)
             else:
                 groups.append([step])
@@ -92,7 +94,7 @@ class Workspace:
         for group in groups:
             last = group[-1]
             run = partial(self._run_late, last, {}) if last.is_late else self._bind_group(group)
-            runs.append(partial(self._poisoner.watch, last, run) if self._poisoner else run)
+            runs.append(partial(self._watch, last, run) if self._watch else run)
         return runs
 
     def _bind_group(self, steps: Sequence[Step]) -> Callable[[], None]:

@@ -1,38 +1,58 @@
-"""Whole trained detectors, from the input tensor to the detections."""
+"""Whole detectors, from the input tensor to the outputs."""
 
+import statistics
+import tempfile
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-import cv2
 import numpy as np
 
 import graphrt
+from bench import network_peers
 from bench.timing import interleaved, print_header, print_row
+from graphrt import ops
 from published import read_published
 
-_SSDS = ("wechat_qr_ssd", "yuface_ssd_v1")
+ONNX = ("ultraface_rfb_320", "yunet_n_dynamic", "yolox_nano", "picodet_xs_320", "blazeface_back_tf")
+_OPENCV = ("wechat_qr_ssd", "yuface_ssd_v1", "yolo_fastest_1_1")
 
 
-def _run_opencv(net: Any, x: np.ndarray) -> np.ndarray:
-    net.setInput(x)
-    return net.forward()
+def _write_vgg16(path: Path) -> dict[str, np.ndarray]:
+    """Its thirteen convolutions at 300 x 300, with random weights that keep the signal's size."""
+    rng, x = np.random.default_rng(0), graphrt.Input("x", [1, 3, 300, 300])
+    for block, (filters, layers) in enumerate([(64, 2), (128, 2), (256, 3), (512, 3), (512, 3)]):
+        x = ops.MaxPool(kernel_shape=[2, 2], strides=[2, 2], ceil_mode=True)(x) if block else x
+        for _ in range(layers):
+            weights = rng.normal(0, (2 / 9 / x.shape[1]) ** 0.5, (filters, x.shape[1], 3, 3))
+            x = ops.Relu()(ops.Conv(pads=[1] * 4)(x, weights, rng.normal(0, 0.1, filters)))
+    graphrt.Graph({"y": x}).save(path)
+    return {"x": rng.standard_normal((1, 3, 300, 300), np.float32)}
+
+
+def _compare(name: str, path: Path, inputs: dict[str, np.ndarray], threads: int, rounds: int) -> float:
+    runners = {"graphrt": partial(graphrt.compile(graphrt.load(path), threads=threads).run, inputs)}
+    peers = network_peers.onnx_peers if path.suffix == ".onnx" else network_peers.opencv_peers
+    for peer, run in peers(path, inputs, threads).items():
+        for ours, theirs in zip(runners["graphrt"]().values(), run(), strict=True):
+            if path.suffix == ".prototxt":  # OpenCV pads its detections with zeros,
+                theirs = theirs.reshape(-1, 7)[theirs.reshape(-1, 7)[:, 2] > 0]
+            elif path.suffix == ".cfg":  # and zeroes low class scores.
+                ours[:, 5:] *= ours[:, 5:] > 0.2
+            np.testing.assert_allclose(ours, theirs, 2e-3, 2e-3, err_msg=f"{name} in {peer}")
+        runners[peer] = run
+    return print_row([name, threads], interleaved(runners, rounds))
 
 
 def run(models: Path, rounds: int) -> None:
-    print_header("model", "threads")
-    for name in _SSDS:
-        path, _, inputs, _ = read_published(models / name)
+    for names in (ONNX, _OPENCV):
+        print_header("model", "threads")
+        means = []
         for threads in (1, 2):
-            cv2.setNumThreads(threads)
-            ours = partial(graphrt.compile(graphrt.load(path), threads=threads, fallback=False).run, inputs)
-            runners = {"graphrt": ours}
-            for winograd in (True, False):
-                net = cv2.dnn.readNet(str(path), str(path.with_suffix(".caffemodel")))
-                net.enableWinograd(winograd)
-                peer = runners["OpenCV" if winograd else "without Winograd"] = partial(
-                    _run_opencv, net, *inputs.values()
-                )
-                padded = peer().reshape(-1, 7)
-                np.testing.assert_allclose(*ours().values(), padded[padded[:, 2] > 0], atol=1e-3)
-            print_row([name, threads], interleaved(runners, rounds))
+            published = {name: read_published(models / name) for name in names}
+            speeds = [_compare(name, path, inputs, threads, rounds) for name, (path, _, inputs, _) in published.items()]
+            means.append(f"{statistics.geometric_mean(speeds):.2f} x on {threads} thread(s)")
+        print(f"\nGeometric mean: {', '.join(means)}")
+    print_header("model", "threads")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "vgg16.onnx"
+        _compare("VGG-16's convolutions", path, _write_vgg16(path), 2, rounds)

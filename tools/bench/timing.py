@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 
 _TURN_SECONDS = 0.06
 # Every runtime's workers spin for a while after a run; they must not do so during another's turn.
-_REST_SECONDS = 0.03
+_REST_SECONDS = 0.06
 
 
 def interleaved(runners: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:

@@ -78,6 +78,10 @@ def multiply(
     blocks = -(-pixels * per_pixel // cache)
     blocks = max(1, min(tiles, -(-blocks // threads) * threads))
     block_pixels = max(1, -(-tiles // blocks)) * tile.rows
-    work = Work(-(-pixels // block_pixels) * panels, pixels * panels * tile.width * (depth + 8) / (2 * LANES))
+    work = Work(
+        -(-pixels // block_pixels) * panels,
+        pixels * panels * tile.width * (depth + 8) / (2 * LANES),
+        2 * pixels * depth * filters.groups * filters.per_group,
+    )
     shape: Any = tile
     return conv.convolve(work, shape, y, patches, filters, block_pixels, residual, residual is not NOWHERE, activation)

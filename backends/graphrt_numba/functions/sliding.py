@@ -78,7 +78,11 @@ def _channelwise(f: NativeFunction, layer: _Layer) -> None:
     counts_padding = getattr(op, "count_include_pad", False)
     sliding = channelwise.Sliding(layer.down, layer.across, channels, weights, bias, counts_padding, layer.activation)
     rows = layer.images * layer.down.out
-    work = Work(rows, rows * layer.across.out * -(-channels // LANES) * (taps + 4))
+    work = Work(
+        rows,
+        rows * layer.across.out * -(-channels // LANES) * (taps + 4),
+        2 * rows * layer.across.out * channels * taps * (mode == channelwise.CONVOLVE),
+    )
     f.add(channelwise.slide(work, mode, layer.y, layer.x, sliding))
 
 

@@ -35,10 +35,12 @@ class Work(NamedTuple):
     items: int = 1
     cycles: float = 0
     """A rough total, from which the walk decides whether threads are worth it."""
+    flops: int = 0
 
 
 class Call:
-    def __init__(self, address: int, work: Work) -> None:
+    def __init__(self, name: str, address: int, work: Work) -> None:
+        self.name = name
         self.address = address
         self.work = work
         self._words: list[int] = []
@@ -96,7 +98,7 @@ class Kernel(Generic[_Arguments]):
         key = tuple(variant.items())
         if key not in self.addresses:
             self.addresses[key] = address_of(self.function, variant)
-        call = Call(self.addresses[key], work)
+        call = Call(self.function.__name__, self.addresses[key], work)
         for name, kind in kinds.items():
             if name not in variant:
                 call.append(kind, values[name])

@@ -1,0 +1,30 @@
+"""`graphrt bench`."""
+
+import json
+
+import click
+
+from graphrt.cli.common import ModelChoice, model_command, shape_option, timing_inputs
+
+
+@click.command()
+@model_command
+@click.argument("sources", nargs=-1, metavar="[INPUTS.npz]...")
+@shape_option
+@click.option("--seconds", type=click.FloatRange(0, 1e6), default=2.0, show_default=True, help="How long to run.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def bench(
+    choice: ModelChoice, sources: tuple[str, ...], shapes: tuple[str, ...], seconds: float, as_json: bool
+) -> None:
+    """Measure MODEL's latency, throughput and memory, on the given tensors or on random ones."""
+    from graphrt.measure import benchmark
+
+    model = choice.compiled()
+    result = benchmark(model, timing_inputs(model, sources, shapes), seconds)
+    if as_json:
+        click.echo(json.dumps(result._asdict(), indent=2))
+        return
+    click.echo(f"latency: {', '.join(f'{name} {value:.3f} ms' for name, value in result.latency_ms.items())}")
+    click.echo(f"throughput: {result.runs_per_second:.1f} runs/s, over {result.runs} runs on {model.threads} thread(s)")
+    resident = f", process peak {result.peak_resident_bytes / 1e6:.1f} MB" if result.peak_resident_bytes else ""
+    click.echo(f"memory: arena {result.arena_bytes / 1e6:.1f} MB{resident}")

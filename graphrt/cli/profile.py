@@ -1,0 +1,41 @@
+"""`graphrt profile`."""
+
+import json
+from pathlib import Path
+
+import click
+
+from graphrt.cli.common import ModelChoice, model_command, print_table, shape_option, timing_inputs
+
+
+@click.command()
+@model_command
+@click.argument("sources", nargs=-1, metavar="[INPUTS.npz]...")
+@shape_option
+@click.option("--runs", type=click.IntRange(min=1), default=20, show_default=True, help="Each time is their median.")
+@click.option("--trace", type=click.Path(path_type=Path), help="Write a trace for chrome://tracing or Perfetto.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def profile(
+    choice: ModelChoice, sources: tuple[str, ...], shapes: tuple[str, ...], runs: int, trace: Path | None, as_json: bool
+) -> None:
+    """Time each step of MODEL, on the given tensors or on random ones."""
+    from graphrt.formats.files import replacing
+    from graphrt.measure import chrome_trace, peak_gflops, profile_steps
+
+    model = choice.compiled()
+    steps, peak = profile_steps(model, timing_inputs(model, sources, shapes), runs), peak_gflops(model.threads)
+    if trace:
+        with replacing(trace) as temporary:
+            temporary.write_text(json.dumps(chrome_trace(steps)), encoding="utf-8")
+    if as_json:
+        records = [{**step._asdict(), "share_of_peak": step.gflops / peak} for step in steps]
+        click.echo(json.dumps({"peak_gflops": peak, "steps": records}, indent=2))
+        return
+    total = sum(step.milliseconds for step in steps)
+    rows = [
+        [step.name, step.op, step.backend, step.kernel, f"{step.milliseconds:.3f}", f"{step.milliseconds / total:.1%}"]
+        + ([f"{step.gflops:.1f}", f"{step.gflops / peak:.0%}"] if step.gflops else ["", ""])
+        for step in steps
+    ]
+    print_table(["step", "op", "backend", "kernel", "ms", "of time", "GFLOP/s", "of peak"], rows, left_columns=4)
+    click.echo(f"\n{total:.3f} ms, a step at a time. The peak on {model.threads} thread(s) is {peak:.0f} GFLOP/s.")
