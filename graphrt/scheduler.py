@@ -9,6 +9,7 @@ from graphrt.folding import fold
 from graphrt.graph import Graph
 from graphrt.op import Node
 from graphrt.passes.fold_affine import fold_affine
+from graphrt.passes.patterns import merge_patterns
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt.passes.simplify import reshape_for_transpose, simplify
 from graphrt.plan import Aliases, Options, Plan, Step, is_late
@@ -43,7 +44,7 @@ class Scheduler:
         if not self._options.optimize:
             return rewrite(graph, None, substitutes)
         graph = simplify(rewrite(graph, self._fold_constant, substitutes))
-        return fold_affine(graph, self._same_owner)
+        return fold_affine(merge_patterns(graph, self._same_owner), self._same_owner)
 
     def _same_owner(self, first: Node, second: Node) -> bool:
         owner = self._preference.owner(first)

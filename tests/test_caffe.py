@@ -214,9 +214,11 @@ def test_a_published_topology_equals_opencv(name, tmp_path, monkeypatch):
     path.write_text(text)
     for tensor, array in outputs.items():
         expected = run_opencv(path, inputs, {"rois": "proposal"}.get(tensor, tensor)).reshape(-1, array.shape[-1])
-        if tensor == "detection_out":  # Random scores are too close for the order and the last few to be certain.
-            distances = np.abs(array[:, None] - expected).max(axis=2).min(axis=1)
-            assert np.mean(distances < 1e-3) > 0.95
+        if tensor == "detection_out":  # Random scores crowd, and which of those at the cut-off stay is chance.
+            np.testing.assert_allclose(np.sort(array[:, 2]), np.sort(expected[:, 2]), atol=1e-4)
+            certain = array[array[:, 2] > array[:, 2].min() + 1e-5]
+            assert len(certain) > len(array) / 2
+            np.testing.assert_array_less(np.abs(certain[:, None] - expected).max(axis=2).min(axis=1), 1e-3)
         else:
             rows = array.reshape(-1, array.shape[-1])
             np.testing.assert_allclose(rows, expected[: len(rows)], 2e-3, 2e-3, err_msg=tensor)

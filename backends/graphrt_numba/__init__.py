@@ -6,6 +6,7 @@ from graphrt.backend.function_helpers import create_if
 from graphrt_numba.function import chain
 from graphrt_numba.functions import (
     boxes,
+    depthwise,
     elementwise,
     lookup,
     matrices,
@@ -15,16 +16,30 @@ from graphrt_numba.functions import (
     sliding,
     suppression,
 )
-from graphrt_numba.passes import fuse_epilogues, to_channels_last
+from graphrt_numba.fusion import fuse_epilogues, fuse_separable
+from graphrt_numba.layout import to_channels_last
+from graphrt_numba.warm_up import warm_up
 
 backend = Backend(
     "numba",
     functions={
         op: factory
-        for family in (boxes, elementwise, lookup, matrices, normalization, rois, shapes, sliding, suppression)
+        for family in (
+            boxes,
+            depthwise,
+            elementwise,
+            lookup,
+            matrices,
+            normalization,
+            rois,
+            shapes,
+            sliding,
+            suppression,
+        )
         for op, factory in family.FUNCTIONS.items()
     }
     | {ops.If: create_if()},
-    passes=(to_channels_last, fuse_epilogues),
+    passes=(to_channels_last, fuse_epilogues, fuse_separable),
     chain=chain,
+    warm_up=warm_up,
 )

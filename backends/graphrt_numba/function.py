@@ -59,10 +59,18 @@ class NativeFunction(Function):
         self.kernel = " + ".join(dict.fromkeys(call.name for call in self.calls))
         self.flops += sum(call.work.flops for call in calls)
 
-    def prepared(self, position: int, key: Hashable, count: int, fill: Callable[[Any, Any], Sequence[Call]]) -> Any:
+    def prepared(
+        self,
+        position: int,
+        key: Hashable,
+        count: int,
+        fill: Callable[[Any, Any], Sequence[Call]],
+        transform: Callable[[Array], Array] | None = None,
+    ) -> Any:
         """`count` floats that the calls `fill(input, target)` derive from an input, such as packed weights.
 
         For a constant that happens now, and all plans share the result under `key`; otherwise in each run.
+        Only a constant can have a `transform`, which comes first.
         """
         tensor = self.node.inputs[position]
         if tensor is None or tensor.value is None:
@@ -72,7 +80,7 @@ class NativeFunction(Function):
         known = _prepared.setdefault(tensor, {})
         if key not in known:
             array = allocate(4 * count)
-            for call in fill(Place(tensor.value), Place(array)):
+            for call in fill(Place(transform(tensor.value) if transform else tensor.value), Place(array)):
                 call.from_python()()
             known[key] = array
         return Place(known[key])

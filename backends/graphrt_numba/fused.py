@@ -30,6 +30,27 @@ class ChannelsLast(_Wrapper, private=True):
         return Tensor((n, h, w, c))
 
 
+class Separable(_Wrapper, private=True):
+    """Two ChannelsLast ops: the depthwise `first`, and the pointwise `layer` on its result."""
+
+    first: Op
+
+    @property
+    def label(self) -> str:
+        return self.layer.label
+
+    def infer(
+        self,
+        x: Tensor,
+        weights: Tensor,
+        bias: Tensor | None = None,
+        residual: Tensor | None = None,
+        first_weights: Tensor | None = None,
+        first_bias: Tensor | None = None,
+    ) -> Tensor:
+        return Tensor(self.layer.infer(self.first.infer(x, first_weights, first_bias), weights, bias).shape)
+
+
 class RoisOfChannelsLast(_Wrapper, private=True):
     """Roi pooling of NHWC maps with at least a vector of channels. The output keeps its layout."""
 

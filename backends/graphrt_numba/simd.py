@@ -275,7 +275,34 @@ def add_outer_product(tile: Vec, rows: tuple[Floats, ...], index: int, columns: 
     """`tile[r, c] + rows[r][index] * columns[c]`: one step of a matrix product."""
 
 
+@_primitive
+def add_row_products(tile: Vec, rows: tuple[Floats, ...], index: int, factors: Vec) -> Vec:
+    """`tile[r] + load(rows[r] + index) * factors`, for a tile one vector wide."""
+
+
+@_primitive
+def add_correlation(tile: Vec, taps: Vec, stride: Vec, source: Floats, step: int) -> Vec:
+    """`tile[r] + taps[k] * load(source + (r * rows_of(stride) + k) * step)`, over all rows k of `taps`."""
+
+
+@_primitive
+def add_padded_correlation(
+    tile: Vec, taps: Vec, stride: Vec, source: Floats, step: int, first: int, stop: int, padding: Floats
+) -> Vec:
+    """The same, reading `padding` in place of the vectors numbered outside [first, stop)."""
+
+
 # Scalars and memory.
+
+
+@_primitive
+def flush_denormals() -> int:
+    """Makes this thread treat them as 0, as they are many times slower. Returns the mode to restore."""
+
+
+@_primitive
+def restore_denormals(mode: int) -> None:
+    """Must come before the kernel returns."""
 
 
 @_primitive

@@ -15,7 +15,7 @@ from graphrt_numba.kernels import rois
 from graphrt_numba.native.kernel import Work
 from graphrt_numba.simd import LANES, TileShape
 
-_WIDE, _NARROW = TileShape(1, 8), TileShape(1, 1)
+TILES = _WIDE, _NARROW = TileShape(1, 8), TileShape(1, 1)
 
 
 def _pool(p: RoiParams, node: Node, context: Context, channels_last: bool = False) -> NativeFunction:

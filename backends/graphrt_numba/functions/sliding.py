@@ -10,13 +10,13 @@ from graphrt import Node, Op, ops
 from graphrt.backend import Context, Factory
 from graphrt.ops.convolution import SlidingAxis
 from graphrt_numba.function import NOWHERE, NativeFunction
-from graphrt_numba.functions import product
+from graphrt_numba.functions import depthwise, product, winograd
 from graphrt_numba.functions.elementwise import only_float32
 from graphrt_numba.functions.strided import View, copy, dense, fill, permuted
 from graphrt_numba.fused import ChannelsLast
 from graphrt_numba.kernels import channelwise, conv
 from graphrt_numba.kernels.vectors import Activation
-from graphrt_numba.native.kernel import Call, Work
+from graphrt_numba.native.kernel import Work
 from graphrt_numba.simd import LANES
 
 CONVOLUTIONS = (ops.Conv, ops.ConvTranspose)
@@ -68,36 +68,25 @@ def _lower(
 
 
 def _channelwise(f: NativeFunction, layer: _Layer) -> None:
-    op, channels, taps = layer.op, layer.channels, layer.down.kernel * layer.across.kernel
-    weights = bias = NOWHERE
-    mode = channelwise.MAXIMUM if isinstance(op, ops.MaxPool | ops.GlobalMaxPool) else channelwise.MEAN
+    op, geometry = layer.op, (layer.down, layer.across, layer.channels)
     if isinstance(op, ops.Conv):
-        mode = channelwise.CONVOLVE
-        weights = _by_tap(f, 1, channels, taps)
-        bias = product.packed_bias(f, 2, 1, channels) if f.input(2) is NOWHERE else _by_tap(f, 2, channels, 1)
-    counts_padding = getattr(op, "count_include_pad", False)
-    sliding = channelwise.Sliding(layer.down, layer.across, channels, weights, bias, counts_padding, layer.activation)
-    rows = layer.images * layer.down.out
-    work = Work(
-        rows,
-        rows * layer.across.out * -(-channels // LANES) * (taps + 4),
-        2 * rows * layer.across.out * channels * taps * (mode == channelwise.CONVOLVE),
-    )
-    f.add(channelwise.slide(work, mode, layer.y, layer.x, sliding))
-
-
-def _by_tap(f: NativeFunction, position: int, channels: int, taps: int) -> Any:
-    count = taps * channels + LANES
-
-    def pack(source: Any, target: Any) -> list[Call]:
-        return [fill(target, count), copy((taps, channels), View(target, (channels, 1)), View(source, (1, taps)))]
-
-    return f.prepared(position, "by tap", count, pack)
+        mode, sliding = channelwise.CONVOLVE, depthwise.sliding(f, 1, *geometry, layer.activation)
+    else:
+        mode = channelwise.MAXIMUM if isinstance(op, ops.MaxPool | ops.GlobalMaxPool) else channelwise.MEAN
+        sliding = channelwise.Sliding(
+            *geometry, NOWHERE, NOWHERE, getattr(op, "count_include_pad", False), Activation()
+        )
+    f.add(depthwise.rows(mode, layer.y, layer.x, sliding, 0, layer.images * layer.down.out))
 
 
 def _dense(f: NativeFunction, layer: _Layer) -> None:
     down, across, groups = layer.down, layer.across, layer.op.group
     depth, filters = layer.channels // groups, f.node.operands[1].sizes[0] // groups
+    # Winograd rounds differently, so only an optimised graph gets it.
+    may_transform = isinstance(f.node.op, ChannelsLast) and f.node.operands[1].value is not None and not layer.planar
+    if may_transform and groups == 1 and winograd.suits(down, across, depth, filters):
+        winograd.lower(f, layer.x, layer.y, layer.images, down, across, layer.activation)
+        return
     height, width = (max(axis.reach, axis.pad_before + axis.size) for axis in (down, across))
     pixel = 1 if layer.planar else layer.channels
     x = layer.x
@@ -121,6 +110,25 @@ def _dense(f: NativeFunction, layer: _Layer) -> None:
     else:
         taps, run = _offsets(ky, kx), depth
     area = down.kernel * across.kernel
+    if groups == 1 and 2 * filters <= LANES and run % LANES == 0 and f.input(3) is NOWHERE:
+        shape = filters, area, depth
+        weights = f.prepared(
+            1,
+            "by filter",
+            math.prod(shape),
+            lambda source, target: [copy(shape, dense(target, shape), View(source, (area * depth, 1, area)))],
+        )
+        products = len(origins) * math.prod(shape)
+        work, bias = (
+            Work(-(-len(origins) // conv.FEW_PIXELS), products / LANES, 2 * products),
+            product.packed_bias(f, 2, 1, filters),
+        )
+        f.add(
+            conv.convolve_few(
+                work, layer.y, product.patches(x, origins, taps, run, 0), weights, bias, filters, layer.activation
+            )
+        )
+        return
     weights = product.packed(f, 1, groups, filters, (area, depth), (depth * area, 1, area))
     bank = conv.Filters(weights, product.packed_bias(f, 2, groups, filters), groups, filters)
     group_stride = depth * height * width if layer.planar else depth

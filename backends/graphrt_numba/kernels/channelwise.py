@@ -32,14 +32,14 @@ class Sliding(NamedTuple):
     across: SlidingAxis
     channels: int
     weights: Floats
-    """[ky, kx, channel]. A whole vector can be read at any element of this and of the bias."""
+    """[ky, kx, channel]. This and the bias go on far enough for a whole vector to be read at the last channels."""
     bias: Floats
     padding_counts: bool
     activation: Activation
 
 
 @inline
-def _taps_within(axis: SlidingAxis, out: int, low: int, high: int) -> tuple[int, int]:
+def taps_within(axis: SlidingAxis, out: int, low: int, high: int) -> tuple[int, int]:
     """The range of a window's taps that fall in [low, high)."""
     start = out * axis.stride - axis.pad_before
     if start >= low and start + (axis.kernel - 1) * axis.dilation < high:
@@ -50,7 +50,7 @@ def _taps_within(axis: SlidingAxis, out: int, low: int, high: int) -> tuple[int,
 @inline
 def _counted(axis: SlidingAxis, out: int, padding_counts: bool) -> int:
     low, high = (-axis.pad_before, axis.size + axis.pad_after) if padding_counts else (0, axis.size)
-    first, stop = _taps_within(axis, out, low, high)
+    first, stop = taps_within(axis, out, low, high)
     return max(0, stop - first)
 
 
@@ -86,7 +86,7 @@ def slide(window: Window, mode: Static, y: Floats, x: Floats, s: Sliding) -> Non
     has_tiles = channels >= LANES and inner_stop - inner_start >= _PIXELS
     for item in range(window.start, window.stop):
         image, row = item // down.out, item % down.out
-        top, bottom = _taps_within(down, row, 0, down.size)
+        top, bottom = taps_within(down, row, 0, down.size)
         rows_counted = _counted(down, row, s.padding_counts)
         line = (
             x + ((image * down.size + row * down.stride - down.pad_before) * across.size - across.pad_before) * channels
@@ -110,7 +110,7 @@ def slide(window: Window, mode: Static, y: Floats, x: Floats, s: Sliding) -> Non
                     store_tile(out + (column * channels + channel), channels, tile)
                 column += _PIXELS
             else:
-                left, right = _taps_within(across, column, 0, across.size)
+                left, right = taps_within(across, column, 0, across.size)
                 count = rows_counted * _counted(across, column, s.padding_counts)
                 for channel in range(0, channels, LANES):
                     sums = _start(mode, s, channel)

@@ -2,19 +2,33 @@
 
 from typing import NamedTuple
 
-from graphrt_numba.kernels.vectors import Activation, activate, copy_floats, fill_floats, load_part, store_part
+from graphrt_numba.kernels.vectors import Activation, activate, copy_floats, fill_floats, finish_tile, load_part
 from graphrt_numba.native.kernel import Kernel
 from graphrt_numba.simd import (
+    LANES,
     Floats,
     Ints,
     Vec,
     Window,
     add_outer_product,
+    add_row_products,
+    flush_denormals,
+    load,
+    load_first,
     load_tile,
+    restore_denormals,
     row_pointers,
     rows_of,
+    stack_floats,
+    store_first,
+    store_tile,
+    sum_lanes,
     width_of,
+    zero_tile,
 )
+
+FEW_PIXELS = 8
+_FEW_FLOATS = FEW_PIXELS * LANES
 
 
 class Patches(NamedTuple):
@@ -56,7 +70,7 @@ def convolve(
     """`y[pixel, filter]`. A work item is one panel over one block of pixels, which stays in cache for the next."""
     width, channels = width_of(tile), filters.groups * filters.per_group
     per_group = -(-filters.per_group // width)
-    panels = filters.groups * per_group
+    panels, mode = filters.groups * per_group, flush_denormals()
     for item in range(window.start, window.stop):
         block, panel = item // panels, item % panels
         group, first = panel // per_group, panel % per_group * width
@@ -77,7 +91,36 @@ def convolve(
             at, count = pixel * channels + group * filters.per_group + first, min(rows_of(tile), x.pixels - pixel)
             if has_residual:
                 sums += load_part(tile, residual + at, channels, count, columns)
-            store_part(y + at, channels, activate(sums, activation), count, columns)
+            finish_tile(y + at, channels, sums, count, columns, activation)
+    restore_denormals(mode)
+
+
+@Kernel
+def convolve_few(
+    window: Window, y: Floats, x: Patches, weights: Floats, bias: Floats, filters: int, activation: Activation
+) -> None:
+    """With too few filters to fill a vector, the lanes go along the runs, which must be whole vectors.
+
+    `weights` is [filter, tap, run]. A work item is FEW_PIXELS pixels.
+    """
+    staged, totals, mode = stack_floats(_FEW_FLOATS), stack_floats(_FEW_FLOATS), flush_denormals()
+    for pixel in range(window.start * FEW_PIXELS, window.stop * FEW_PIXELS, FEW_PIXELS):
+        rows, factors = row_pointers(zero_tile(FEW_PIXELS, 1), x.data, x.origins + pixel), weights
+        for index in range(filters):
+            sums = zero_tile(FEW_PIXELS, 1)
+            for tap in range(x.tap_count):
+                for at in range(x.taps[tap], x.taps[tap] + x.run, LANES):
+                    sums = add_row_products(sums, rows, at, load(factors))
+                    factors += LANES
+            store_tile(staged, LANES, sums)
+            for row in range(FEW_PIXELS):
+                totals[row * filters + index] = sum_lanes(load(staged + row * LANES)) + bias[index]
+        count = min(FEW_PIXELS, x.pixels - pixel) * filters
+        for at in range(0, count, LANES):
+            store_first(
+                y + (pixel * filters + at), activate(load_first(totals + at, count - at, 0.0), activation), count - at
+            )
+    restore_denormals(mode)
 
 
 class Padding(NamedTuple):

@@ -14,6 +14,7 @@ from graphrt_numba.simd import (
     at_most,
     fma,
     inline,
+    load,
     load_first,
     load_strided,
     load_tile,
@@ -46,8 +47,14 @@ class Activation(NamedTuple):
 
 @inline
 def copy_floats(target: Floats, source: Floats, count: int) -> None:
-    for at in range(0, count, LANES):
-        store_first(target + at, load_first(source + at, count - at, 0.0), count - at)
+    """Without masked stores, which some cores take dozens of cycles over."""
+    if count < LANES:
+        for at in range(count):
+            target[at] = source[at]
+        return
+    for at in range(0, count - LANES, LANES):
+        store(target + at, load(source + at))
+    store(target + (count - LANES), load(source + (count - LANES)))
 
 
 @inline
@@ -66,17 +73,6 @@ def load_part(like: Vec, source: Floats, row_stride: int, rows: int, width: int)
             copy_floats(staged + row * width_of(like), source + row * row_stride, width)
         return load_tile(like, staged, width_of(like))
     return load_tile(like, source, row_stride)
-
-
-@inline
-def store_part(target: Floats, row_stride: int, tile: Vec, rows: int, width: int) -> None:
-    if rows != rows_of(tile) or width != width_of(tile):
-        staged = stack_floats(_LARGEST_TILE)
-        store_tile(staged, width_of(tile), tile)
-        for row in range(rows):
-            copy_floats(target + row * row_stride, staged + row * width_of(tile), width)
-    else:
-        store_tile(target, row_stride, tile)
 
 
 @inline
@@ -142,17 +138,47 @@ def exp(x: Vec) -> Vec:
 
 
 @inline
+def _one_over_sigmoid(x: Vec, slope: float) -> Vec:
+    """Within 1e-5, by a shorter way than `exp`: it is often the largest cost after the convolutions."""
+    t = at_most(at_least(x * (slope * -1.4426950408889634), -127.0), 128.0)
+    n = t + 12582912.0 - 12582912.0
+    r = t - n
+    # 2^r on [-0.5, 0.5], fitted by least squares at Chebyshev points.
+    series = fma(
+        fma(fma(fma(fma(r, 0.00132186725, 0.00967169794), r, 0.0555089295), r, 0.24022238), r, 0.693146856), r, 1.0
+    )
+    return fma(series, power_of_two(n), 1.0)
+
+
+@inline
 def activate(x: Vec, activation: Activation) -> Vec:
-    if activation.kind == IDENTITY:
-        return x
-    if activation.kind == RELU:
-        return at_least(x, 0.0)
-    if activation.kind == LEAKY_RELU:
-        return select(x < 0.0, x * activation.alpha, x)
+    if activation.kind <= RELU:
+        return x if activation.kind == IDENTITY else at_least(x, 0.0)
     if activation.kind == CLIP:
         return at_most(at_least(x, activation.alpha), activation.beta)
+    if activation.kind == LEAKY_RELU:
+        return select(x < 0.0, x * activation.alpha, x)
     if activation.kind <= HARD_SWISH:
         gate = at_most(at_least(fma(x, activation.alpha, activation.beta), 0.0), 1.0)
+        return x * gate if activation.kind == HARD_SWISH else gate
+    divisor = _one_over_sigmoid(x, activation.alpha)
+    return x / divisor if activation.kind == SWISH else 1.0 / divisor
+
+
+@inline
+def finish_tile(target: Floats, row_stride: int, tile: Vec, rows: int, width: int, activation: Activation) -> None:
+    """Store the activated corner of a tile."""
+    if rows == rows_of(tile) and width == width_of(tile) and activation.kind <= RELU:
+        store_tile(target, row_stride, at_least(tile, 0.0) if activation.kind == RELU else tile)
+        return
+    # Longer activations go four vectors at a time: a whole tile leaves them no registers, and one hides no latency.
+    staged = stack_floats(_LARGEST_TILE)
+    store_tile(staged, width_of(tile), tile)
+    if activation.kind != IDENTITY:
+        for at in range(0, rows_of(tile) * width_of(tile), 4 * LANES):
+            store_tile(staged + at, 0, activate(load_tile(zero_tile(1, 4), staged + at, 0), activation))
+    if rows == rows_of(tile) and width == width_of(tile):
+        store_tile(target, row_stride, load_tile(tile, staged, width_of(tile)))
     else:
-        gate = 1.0 / (1.0 + exp(x * -activation.alpha))
-    return x * gate if activation.kind == HARD_SWISH or activation.kind == SWISH else gate
+        for row in range(rows):
+            copy_floats(target + row * row_stride, staged + row * width_of(tile), width)

@@ -260,6 +260,63 @@ def _add_outer_product(builder: Any, tile: _Tile, rows: _Tile, index: Value, col
     return result
 
 
+@_lowers(simd.add_row_products, _like_first)
+def _add_row_products(builder: Any, tile: _Tile, rows: _Tile, index: Value, factors: _Tile) -> list[Value]:
+    values = (builder.load(_vector_at(builder, builder.gep(row, [index])), align=4) for row in rows)
+    return [_math("fmuladd")(builder, value, factors[0], total) for value, total in zip(values, tile)]
+
+
+def _opaque(builder: Any, pointer: Value) -> Value:
+    """Hides where a pointer came from. LLVM would give each its own register, and then spill them."""
+    return builder.asm(ir.FunctionType(pointer.type, [pointer.type]), "", "=r,0", [pointer], side_effect=False)
+
+
+def _add_correlation(
+    builder: Any, tile: _Tile, taps: _Tile, stride: _Tile, source: Value, step: Value, *padded: Value
+) -> list[Value]:
+    sums = list(tile)
+    for at in range((len(tile) - 1) * len(stride) + len(taps)):
+        address, source = source, _opaque(builder, builder.gep(source, [step]))
+        if padded:
+            first, stop, padding = padded
+            is_inside = builder.icmp_unsigned("<", builder.sub(I64(at), first), builder.sub(stop, first))
+            address = builder.select(is_inside, address, padding)
+        value = builder.load(_vector_at(builder, address), align=4)
+        for row in range(len(tile)):
+            if 0 <= (tap := at - row * len(stride)) < len(taps):
+                sums[row] = _math("fmuladd")(builder, value, taps[tap], sums[row])
+    return sums
+
+
+_lowers(simd.add_correlation, _like_first)(_add_correlation)
+_lowers(simd.add_padded_correlation, _like_first)(_add_correlation)
+
+
+def _control_register(builder: Any, name: str, value: Value) -> Value:
+    slot = cgutils.alloca_once_value(builder, builder.trunc(value, I32))
+    _call(builder, f"llvm.x86.sse.{name}", ir.VoidType(), slot)
+    return builder.zext(builder.load(slot), I64)
+
+
+def _set_float_mode(builder: Any, mode: Value) -> None:
+    if IS_X86:
+        _control_register(builder, "ldmxcsr", mode)
+    elif IS_ARM:
+        _call(builder, "llvm.aarch64.set.fpcr", ir.VoidType(), mode)
+
+
+@_lowers(simd.flush_denormals)
+def _flush_denormals(builder: Any) -> Value:
+    mode = _control_register(builder, "stmxcsr", I64(0)) if IS_X86 else I64(0)
+    if IS_ARM:
+        mode = _call(builder, "llvm.aarch64.get.fpcr", I64)
+    _set_float_mode(builder, builder.or_(mode, I64(1 << 24 if IS_ARM else 0x8040)))
+    return mode
+
+
+_lowers(simd.restore_denormals)(_set_float_mode)
+
+
 def _in_float64(name: str) -> Callable[..., Value]:
     double = ir.DoubleType()
     return lambda b, value: b.fptrunc(_call(b, f"llvm.{name}.f64", double, b.fpext(value, double)), F32)

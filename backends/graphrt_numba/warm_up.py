@@ -1,0 +1,42 @@
+"""Compiles every kernel, in every variant that a function can ask for."""
+
+import itertools
+import pkgutil
+from collections.abc import Iterator, Sequence
+from importlib import import_module
+
+from graphrt_numba import kernels
+from graphrt_numba.functions import product, rois
+from graphrt_numba.functions.depthwise import STRIDES, WIDTHS
+from graphrt_numba.kernels import channelwise, conv, depthwise, strided
+from graphrt_numba.kernels.rois import pool
+from graphrt_numba.native import walk
+from graphrt_numba.native.cache import address_of
+from graphrt_numba.native.kernel import Kernel
+from graphrt_numba.simd import TileShape
+
+_VARIANTS: dict[object, dict[str, Sequence[object]]] = {
+    conv.convolve: {"tile": list(product.TILES)},
+    channelwise.slide: {"mode": range(channelwise.MEAN + 1)},
+    depthwise.depthwise: {
+        "taps": [TileShape(width, 1) for width in WIDTHS],
+        "stride": [TileShape(stride, 1) for stride in STRIDES],
+    },
+    pool: {"tile": rois.TILES},
+    strided.binary: {"operation": range(strided.LEAK + 1)},
+}
+
+
+def variants() -> Iterator[tuple[Kernel[...], dict[str, object]]]:
+    modules = [import_module(f"{kernels.__name__}.{module.name}") for module in pkgutil.iter_modules(kernels.__path__)]
+    for kernel in (
+        value for module in (walk, *modules) for value in vars(module).values() if isinstance(value, Kernel)
+    ):
+        choices = _VARIANTS.get(kernel, {})
+        for values in itertools.product(*choices.values()):
+            yield kernel, dict(zip(choices, values))
+
+
+def warm_up() -> None:
+    for kernel, variant in variants():
+        address_of(kernel.function, variant)

@@ -1,0 +1,98 @@
+"""Each fusion happens, and gives what the unoptimised reference gives."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import graphrt
+from graphrt import Constant, Graph, Input, ops
+from strategies import generators, normal, sizes
+from support import run_op
+
+RNG = np.random.default_rng(0)
+
+
+def conv(x, filters, kernel=1, groups=1, rng=RNG, **attributes):
+    depth = x.shape[1] // groups
+    weights = normal(rng, filters, depth, kernel, kernel, scale=depth**-0.5 / kernel)
+    return ops.Conv(group=groups, **{"pads": [kernel // 2] * 4} | attributes)(x, weights, normal(rng, filters))
+
+
+def optimised_steps(x, y, tolerance=1e-4):
+    """The steps between the outer Transposes, once the result has been checked on one thread and on three."""
+    graph, inputs = Graph({"y": y}), {"x": normal(RNG, *x.shape, scale=2)}
+    expected = graphrt.compile(graph, "numpy", optimize=False).run(inputs)["y"]
+    model = graphrt.compile(graph, fallback=False, debug_memory=True, threads=1)
+    result = model.run(inputs)["y"]
+    np.testing.assert_allclose(result, expected, tolerance, tolerance, strict=True)
+    np.testing.assert_array_equal(graphrt.compile(graph, threads=3).run(inputs)["y"], result)
+    return model.plan().steps[1:-1]
+
+
+def relu6_of_plus_3(x):
+    return ops.Clip()(ops.Add()(x, 3), 0, 6)
+
+
+def shuffled(x):
+    n, c, h, w = x.shape
+    return ops.Reshape()(ops.Transpose(perm=[0, 2, 1, 3, 4])(ops.Reshape()(x, [n, 2, -1, h, w])), [n, c, h, w])
+
+
+AFTER_A_CONVOLUTION = {
+    "SiLU": (lambda y: ops.Mul()(ops.Sigmoid()(y), y), []),
+    "hard swish by product": (lambda y: ops.Div()(ops.Mul()(y, relu6_of_plus_3(y)), 6), []),
+    "hard swish by gate": (lambda y: ops.Mul()(y, ops.Mul()(relu6_of_plus_3(y), 1 / 6)), []),
+    "hard swish by op": (lambda y: ops.Mul()(y, ops.HardSigmoid(alpha=1 / 6)(y)), []),
+    "another hard sigmoid": (lambda y: ops.Mul()(y, ops.HardSigmoid()(y)), ["HardSigmoid", "Mul"]),
+    "a seventh": (lambda y: ops.Div()(relu6_of_plus_3(y), 7), ["Div"]),
+    "six over it": (lambda y: ops.Div()(6, ops.Add()(relu6_of_plus_3(y), 1)), ["Add", "Div"]),
+    "batch norm and ReLU6": (lambda y: ops.Clip()(ops.BatchNormalization()(y, *np.full((4, 16), 0.5)), 0, 6), []),
+    "zero padding": (lambda y: conv(ops.Pad()(y, [0, 0, 0, 1, 0, 0, 2, 0]), 8, 3), ["Conv"]),
+    "other padding": (lambda y: conv(ops.Pad()(y, [0, 0, 0, 1, 0, 0, 2, 0], 1), 8, 3), ["Pad", "Conv"]),
+    "shuffle": (shuffled, ["Gather"]),
+    "split": (lambda y: ops.Concat(axis=1)(*ops.Split(axis=1, num_outputs=2)(y)[::-1]), ["Split", "Concat"]),
+    "two slices": (lambda y: ops.Slice()(ops.Slice()(y, [1], [99], [2], [2]), [0], [9], [-3], [1]), ["Slice"]),
+    "resize": (lambda y: ops.Resize(mode="linear")(y, None, Constant([1.0, 1, 2, 1.5])), ["Resize"]),
+    "large pooling": (ops.MaxPool(kernel_shape=[5, 7], pads=[2, 3, 1, 3]), ["MaxPool", "MaxPool"]),
+    "squeeze and excite": (lambda y: ops.Mul()(y, ops.ReduceMean()(y, [-1, 2])), ["GlobalAveragePool", "Mul"]),
+}
+
+
+@pytest.mark.parametrize("name", AFTER_A_CONVOLUTION)
+def test_what_follows_a_convolution(name):
+    build, remaining = AFTER_A_CONVOLUTION[name]
+    x = Input("x", [2, 17, 9, 11])
+    assert [step.op for step in optimised_steps(x, build(conv(x, 16)))] == ["Conv", *remaining]
+
+
+@settings(max_examples=30)
+@given(
+    generators,
+    st.sampled_from([16, 17, 40, 130]),
+    st.sampled_from([12, 19, 32, 130]),
+    st.integers(15, 45),
+    st.integers(1, 2),
+)
+def test_winograd(rng, channels, filters, width, images):
+    x = Input("x", [images, channels, 22, width])
+    y = conv(x, filters, 3, rng=rng, pads=rng.integers(0, 3, 4))
+    y = ops.Relu()(ops.Add()(y, Constant(normal(rng, *y.shape))))
+    (step,) = optimised_steps(x, y)
+    assert "winograd" in step.function.kernel
+
+
+@settings(max_examples=30)
+@given(generators, st.sampled_from([16, 27, 64]), sizes, st.sampled_from([3, 5]), st.integers(1, 2))
+def test_depthwise_into_pointwise(rng, channels, filters, kernel, stride):
+    x = Input("x", [2, channels, 61 * stride, 67 * stride])
+    y = conv(ops.Swish()(conv(x, channels, kernel, channels, rng, strides=[stride] * 2)), filters + 1, rng=rng)
+    (step,) = optimised_steps(x, ops.LeakyRelu()(ops.Add()(y, Constant(normal(rng, *y.shape)))))
+    assert step.function.kernel == "depthwise + convolve"
+
+
+def test_denormals_are_flushed_inside_convolutions_only():
+    tiny = np.full((1, 16, 50, 50), 1e-40, np.float32)
+    assert not run_op("numba", ops.Conv(), tiny, np.ones((16, 16, 1, 1), np.float32)).any()
+    assert run_op("numba", ops.Add(), tiny, tiny).all()
+    assert (tiny + tiny).all()
