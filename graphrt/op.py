@@ -186,14 +186,9 @@ class Node:
             while self.inputs and self.inputs[-1] is None:
                 self.inputs = self.inputs[:-1]
             self.roles = self._match_roles()
-            self.result = self._infer()
+            self._adopt(self._infer())
         except Error as error:
             raise error.at(self.place) from None
-        self.outputs: tuple[Tensor, ...] = (self.result,) if isinstance(self.result, Tensor) else tuple(self.result)
-        for output in self.outputs:
-            output.node = self
-        # A node is made after those it reads, so this number orders any set of nodes.
-        self.serial = next(self._serials)
 
     @property
     def name(self) -> str:
@@ -211,8 +206,23 @@ class Node:
     def input(self, role: str) -> Tensor | None:
         return self.inputs[self.roles.index(role)] if role in self.roles else None
 
-    def with_inputs(self, inputs: Sequence[Tensor | None]) -> Node:
-        return Node(self.op, inputs, self.site)
+    def with_inputs(self, inputs: Sequence[Tensor | None], site: Site | None = None) -> Node:
+        if len(inputs) != len(self.inputs) or not all(map(_look_alike, inputs, self.inputs)):
+            return Node(self.op, inputs, site or self.site)
+        # Passes rebuild every node many times, and `infer` would only say the same again.
+        twin = object.__new__(Node)
+        twin.op, twin.site, twin.inputs, twin.roles = self.op, site or self.site, tuple(inputs), self.roles
+        outputs = [Tensor(tensor.shape, tensor.dtype) for tensor in self.outputs]
+        twin._adopt(outputs[0] if isinstance(self.result, Tensor) else getattr(self.result, "_make", tuple)(outputs))
+        return twin
+
+    def _adopt(self, result: Any) -> None:
+        self.result = result
+        self.outputs: tuple[Tensor, ...] = (result,) if isinstance(result, Tensor) else tuple(result)
+        for output in self.outputs:
+            output.node = self
+        # A node is made after those it reads, so this number orders any set of nodes.
+        self.serial = next(self._serials)
 
     def _match_roles(self) -> tuple[str, ...]:
         """The name of `infer`'s parameter for each input."""
@@ -246,3 +256,9 @@ class Node:
 
     def __repr__(self) -> str:
         return f"<{self.place}>"
+
+
+def _look_alike(a: Tensor | None, b: Tensor | None) -> bool:
+    return a is b or (
+        a is not None and b is not None and a.value is b.value and (a.shape, a.dtype) == (b.shape, b.dtype)
+    )

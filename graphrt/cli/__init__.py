@@ -1,5 +1,7 @@
 """The `graphrt` command. Each subcommand is a thin shell over the Python API, which it imports only when run."""
 
+import gc
+
 import click
 
 from graphrt.cli.bench import bench
@@ -21,3 +23,5 @@ def main() -> None:
 
     Exit status: 0 all done, 1 some input failed, 2 the call or the model is wrong.
     """
+    # Loading makes many objects and little garbage, so frequent collections would only slow the start.
+    gc.set_threshold(200_000)

@@ -77,9 +77,11 @@ class ModelChoice:
         return graphrt.Detector(self.model, self.weights, parameters=self._parameters(), **self._compile_options())
 
     def _parameters(self) -> dict[str, object]:
-        from graphrt.formats.yaml_document import read_value
+        values = {}
+        for name, text in pairs("--set", self.settings, "NAME=VALUE").items():
+            from graphrt.formats.yaml_document import read_value
 
-        values = {name: read_value(text) for name, text in pairs("--set", self.settings, "NAME=VALUE").items()}
+            values[name] = read_value(text)
         return values | {name: value for name, value in (("conf", self.conf), ("iou", self.iou)) if value is not None}
 
     def _compile_options(self) -> dict[str, Any]:

@@ -21,7 +21,7 @@ The second argument tells whether an input has no other reader, so that merging 
 def rewrite(graph: Graph, rule: Rule | None = None, substitutes: Mapping[Tensor, Tensor] | None = None) -> Graph:
     """A new graph with `substitutes` for some tensors and `rule` applied to each node. Dead nodes are dropped.
 
-    Every node is inferred and checked anew, so a rule cannot leave the graph inconsistent.
+    A node whose inputs change is inferred and checked anew, so a rule cannot leave the graph inconsistent.
     """
     new = dict(substitutes or {})
     old_readers = Counter([*graph.outputs.values(), *(tensor for node in graph.nodes for tensor in node.operands)])
@@ -29,12 +29,14 @@ def rewrite(graph: Graph, rule: Rule | None = None, substitutes: Mapping[Tensor,
     for old, name in graph.node_names.items():
         if all(tensor in new for tensor in old.outputs):
             continue
-        node = Node(old.op, [tensor and new.get(tensor, tensor) for tensor in old.inputs], Site(old.site.origin, name))
+        node = old.with_inputs(
+            [tensor and new.get(tensor, tensor) for tensor in old.inputs], Site(old.site.origin, name)
+        )
         with building(*node.site):
             result = rule(node, lambda tensor: readers[tensor] == 1) if rule else None
         outputs = node.outputs if result is None else (result,) if isinstance(result, Tensor) else result
         for before, expected, after in zip(old.outputs, node.outputs, outputs, strict=True):
-            if after.dtype != expected.dtype or not fits(after.shape, expected.shape):
+            if after is not expected and (after.dtype != expected.dtype or not fits(after.shape, expected.shape)):
                 raise GraphError(f"a pass replaced {expected} by {after}", node.place)
             after.name = after.name or graph.tensor_names[before]
             readers[new.setdefault(before, after)] += old_readers[before]

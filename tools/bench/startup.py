@@ -33,7 +33,9 @@ print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).
 def _measure(arguments: list[object], cache: str) -> list[float]:
     time.sleep(0.05)
     command = [sys.executable, "-Sc", _MEASURE, sys.executable, *map(str, arguments)]
-    return list(map(float, subprocess.check_output(command, env=os.environ | {"GRAPHRT_CACHE": cache}).split()))
+    # An installed package has its bytecode, as the peers do; an editable one must be allowed to write it.
+    environment = os.environ | {"GRAPHRT_CACHE": cache, "PYTHONDONTWRITEBYTECODE": ""}
+    return list(map(float, subprocess.check_output(command, env=environment).split()))
 
 
 def run(models: Path, rounds: int) -> None:
