@@ -8,6 +8,10 @@ from graphrt.formats.caffe.caffemodel import Weights
 from graphrt.formats.caffe.schema import Caffemodel
 
 
+_SHIFTS = (1, 2), (0, 3)
+"""The position of a bias among two blobs, and of BatchNorm's mean among three."""
+
+
 def write_caffemodel(path, blobs):
     net = Caffemodel()
     for name, arrays in blobs.items():
@@ -27,7 +31,9 @@ def random_caffemodel(prototxt, monkeypatch):
         blobs[layer] = [
             rng.standard_normal(shape, np.float32) * float(1.1 / np.prod(shape[1:]) ** 0.5)
             if len(shape) > 1
-            else np.float32(rng.uniform(0.5, 1, shape) * (0.1 if at and len(shapes) == 2 else 1))
+            else np.float32(
+                rng.normal(0, 0.05, shape) if (at, len(shapes)) in _SHIFTS else rng.uniform(0.9, 1.1, shape)
+            )
             for at, shape in enumerate(shapes)
         ]
         if "bbox_pred" in layer:  # Small deltas leave no box under the min_size that OpenCV ignores.

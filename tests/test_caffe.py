@@ -215,6 +215,7 @@ def test_a_published_topology_equals_opencv(name, tmp_path, monkeypatch):
     for tensor, array in outputs.items():
         expected = run_opencv(path, inputs, {"rois": "proposal"}.get(tensor, tensor)).reshape(-1, array.shape[-1])
         if tensor == "detection_out":  # Random scores crowd, and which of those at the cut-off stay is chance.
+            expected = expected[expected[:, 2] > 0]
             np.testing.assert_allclose(np.sort(array[:, 2]), np.sort(expected[:, 2]), atol=1e-4)
             certain = array[array[:, 2] > array[:, 2].min() + 1e-5]
             assert len(certain) > len(array) / 2

@@ -111,6 +111,9 @@ def test_a_truncated_file_and_endless_functions_are_refused(tmp_path):
     (tmp_path / "m.onnx").write_bytes(model_of("y = Relu (x)", 13).SerializeToString()[:30])
     with pytest.raises(graphrt.FileError, match=r"m.onnx: not an ONNX model, or a truncated"):
         graphrt.load(tmp_path / "m.onnx")
+    (tmp_path / "m.onnx").write_bytes(model_of("y = Relu (x)", 13).SerializeToString().replace(b"Relu", b"R\xffl\xff"))
+    with pytest.raises(graphrt.FileError, match="damaged"):
+        graphrt.load(tmp_path / "m.onnx")
     endless = '<domain: "own", opset_import: ["own": 1]> F (a) => (b) { b = own.F (a) }'
     onnx.save(model_of("y = own.F (x)", 13, endless), tmp_path / "m.onnx")
     with pytest.raises(graphrt.FileError, match="nest over"):

@@ -12,6 +12,8 @@ from graphrt_numba.functions.sliding import CONVOLUTIONS, is_channelwise
 from graphrt_numba.fused import Activated, ChannelsLast, Separable
 from graphrt_numba.kernels.vectors import Activation
 
+_SEVERAL_BANDS = 3 * BAND_FLOATS * 4
+
 
 def fuse_epilogues(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
     """Do an Add and an activation that follow a convolution while its sums are still in registers."""
@@ -38,11 +40,9 @@ def _is_open_convolution(op: Op) -> TypeGuard[ChannelsLast]:
 def _activated(layer: Node, activation: Activation) -> Node | None:
     if isinstance(layer.op, ops.Gemm) and has_plain_bias(layer):
         return Node(Activated(layer=layer.op, activation=activation), layer.inputs, layer.site)
-    return (
-        Node(layer.op.replace(activation=activation), layer.inputs, layer.site)
-        if _is_open_convolution(layer.op)
-        else None
-    )
+    if _is_open_convolution(layer.op):
+        return Node(layer.op.replace(activation=activation), layer.inputs, layer.site)
+    return None
 
 
 def _with_residual(conv: Node, add: Node) -> Node | None:
@@ -58,28 +58,31 @@ def fuse_separable(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
     """A depthwise convolution and the pointwise one after it, where the map between them is large."""
 
     def rule(node: Node, read_once: ReadOnce) -> Replacement:
-        second, between = node.op, node.operands[0] if node.operands else None
-        if not (
-            isinstance(second, ChannelsLast) and between and between.node and between.is_static and read_once(between)
-        ):
+        between = node.operands[0] if _is_pointwise(node) else None
+        if not (between and between.node and _is_usual_depthwise(between.node) and read_once(between)):
             return None
-        source, pointwise = between.node, second.layer
-        if not (isinstance(source.op, ChannelsLast) and isinstance(first := source.op.layer, ops.Conv)):
+        if not between.is_static or between.nbytes < _SEVERAL_BANDS:
             return None
-        shape = source.operands[1].room
-        across = shape[3], (first.strides or (1,))[-1], (first.dilations or (1,))[-1]
-        is_depthwise = is_channelwise(first, shape) and is_usual(*across, shape[0])
-        is_pointwise = isinstance(pointwise, ops.Conv) and node.operands[1].room[1:] == (shape[0], 1, 1)
-        if not (
-            is_depthwise
-            and is_pointwise
-            and not any(vars(pointwise)["pads"])
-            and max((1, *vars(pointwise)["strides"])) == 1
-        ):
-            return None
-        if between.nbytes < 4 * 3 * BAND_FLOATS:
-            return None
-        inputs = [source.operands[0], *[*node.inputs, None, None][1:4], *source.operands[1:]]
-        return Node(Separable(layer=second, first=source.op), inputs, node.site).outputs
+        x, *first_parameters = between.node.operands
+        inputs = [x, node.input("weights"), node.input("bias"), node.input("residual"), *first_parameters]
+        return Node(Separable(layer=node.op, first=between.node.op), inputs, node.site).outputs
 
     return rewrite(graph, rule)
+
+
+def _convolution(node: Node) -> ops.Conv | None:
+    return node.op.layer if isinstance(node.op, ChannelsLast) and isinstance(node.op.layer, ops.Conv) else None
+
+
+def _is_pointwise(node: Node) -> bool:
+    op = _convolution(node)
+    if op is None or op.group > 1 or any(op.pads) or max(op.strides, default=1) > 1:
+        return False
+    return node.operands[1].shape[2:] == (1, 1) and not vars(node.op)["planar_input"]
+
+
+def _is_usual_depthwise(node: Node) -> bool:
+    op = _convolution(node)
+    if op is None or not is_channelwise(op, shape := node.operands[1].room):
+        return False
+    return is_usual(shape[3], (op.strides or [1])[-1], (op.dilations or [1])[-1], shape[0])

@@ -1,6 +1,8 @@
 """The `graphrt` command. Each subcommand is a thin shell over the Python API, which it imports only when run."""
 
 import gc
+import io
+import sys
 
 import click
 
@@ -25,3 +27,5 @@ def main() -> None:
     """
     # Loading makes many objects and little garbage, so frequent collections would only slow the start.
     gc.set_threshold(200_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may have characters that the locale lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")

@@ -16,7 +16,7 @@ from graphrt_numba.functions.strided import View, copy, dense, fill, permuted
 from graphrt_numba.fused import ChannelsLast
 from graphrt_numba.kernels import channelwise, conv
 from graphrt_numba.kernels.vectors import Activation
-from graphrt_numba.native.kernel import Work
+from graphrt_numba.native.kernel import Call, Work
 from graphrt_numba.simd import LANES
 
 CONVOLUTIONS = (ops.Conv, ops.ConvTranspose)
@@ -111,29 +111,24 @@ def _dense(f: NativeFunction, layer: _Layer) -> None:
         taps, run = _offsets(ky, kx), depth
     area = down.kernel * across.kernel
     if groups == 1 and 2 * filters <= LANES and run % LANES == 0 and f.input(3) is NOWHERE:
-        shape = filters, area, depth
-        weights = f.prepared(
-            1,
-            "by filter",
-            math.prod(shape),
-            lambda source, target: [copy(shape, dense(target, shape), View(source, (area * depth, 1, area)))],
-        )
-        products = len(origins) * math.prod(shape)
-        work, bias = (
-            Work(-(-len(origins) // conv.FEW_PIXELS), products / LANES, 2 * products),
-            product.packed_bias(f, 2, 1, filters),
-        )
-        f.add(
-            conv.convolve_few(
-                work, layer.y, product.patches(x, origins, taps, run, 0), weights, bias, filters, layer.activation
-            )
-        )
+        _few_filters(f, layer, product.patches(x, origins, taps, run, 0), (filters, area, depth))
         return
     weights = product.packed(f, 1, groups, filters, (area, depth), (depth * area, 1, area))
     bank = conv.Filters(weights, product.packed_bias(f, 2, groups, filters), groups, filters)
     group_stride = depth * height * width if layer.planar else depth
     threads = f.context.threads
     f.add(product.multiply(layer.y, x, origins, taps, run, group_stride, bank, threads, layer.activation, f.input(3)))
+
+
+def _few_filters(f: NativeFunction, layer: _Layer, patches: conv.Patches, shape: tuple[int, int, int]) -> None:
+    (filters, area, depth), products = shape, patches.pixels * math.prod(shape)
+
+    def pack(source: Any, target: Any) -> list[Call]:
+        return [copy(shape, dense(target, shape), View(source, (area * depth, 1, area)))]
+
+    weights, bias = f.prepared(1, "by filter", math.prod(shape), pack), product.packed_bias(f, 2, 1, filters)
+    work = Work(-(-patches.pixels // conv.FEW_PIXELS), products / LANES, 2 * products)
+    f.add(conv.convolve_few(work, layer.y, patches, weights, bias, filters, layer.activation))
 
 
 def _transposed(f: NativeFunction, layer: _Layer) -> None:
