@@ -66,8 +66,8 @@ def profile_steps(model: Model, inputs: Mapping[str, Array], runs: int) -> list[
 
 
 def peak_gflops(threads: int) -> float:
-    """The best speed of a matrix product whose weights stay in the nearest cache."""
-    rows, depth, columns = 480 * threads, 96, 192
+    """The best speed of a matrix product that stays in cache."""
+    rows, depth, columns = 1200 * threads, 192, 192
     y = ops.MatMul()(Input("x", [rows, depth]), Constant(np.ones((depth, columns))))
     result = benchmark(compile(Graph({"y": y}), threads=threads), {"x": np.ones((rows, depth), np.float32)}, 0.2)
     return 2e-6 * rows * depth * columns / result.latency_ms["min"]

@@ -7,7 +7,6 @@ import graphrt
 from graphrt.formats.caffe.caffemodel import Weights
 from graphrt.formats.caffe.schema import Caffemodel
 
-
 _SHIFTS = (1, 2), (0, 3)
 """The position of a bias among two blobs, and of BatchNorm's mean among three."""
 

@@ -159,7 +159,9 @@ def test_slicing_padding_and_resampling(rng, channels, height, width):
         (ops.LRN(size=k + 1, alpha=0.3),),
     ]:
         assert_backends_agree(*with_constants(op, x, *values), tolerance=1e-4)
-    assert_backends_agree(*with_constants(ops.TopK(), spoiled(rng, np.round(x), share=0.2), [k]))
+    ties = spoiled(rng, np.round(x), share=0.2)
+    assert_backends_agree(*with_constants(ops.TopK(), ties, [k]))
+    assert_backends_agree(rng.choice([ops.ArgMax, ops.ArgMin])(axis=axis, select_last_index=k % 2), ties)
 
 
 def random_layer(rng, x, others):

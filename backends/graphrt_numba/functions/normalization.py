@@ -34,7 +34,7 @@ def _axes(node: Node) -> list[int]:
     rank, listed = node.operands[0].rank, node.input("axes")
     if type(op) in _REDUCTIONS:
         return sorted(op.reduced(rank, None if listed is None or listed.value is None else listed.value.tolist()))
-    if _KINDS[type(op)] == normalize.STANDARD:
+    if _KINDS.get(type(op)) == normalize.STANDARD:
         return list(range(getattr(op, "axis", 2) % rank, rank))
     return sorted(axis % rank for axis in getattr(op, "axes", None) or [op.axis])
 
@@ -80,6 +80,17 @@ def _reduce(node: Node, context: Context) -> NativeFunction:
     return f
 
 
+def _can_search(node: Node) -> str | None:
+    return only_float32(node) if node.operands[0].room[_axes(node)[0]] <= 2**24 else "searches at most 2^24 elements"
+
+
+def _search(node: Node, context: Context) -> NativeFunction:
+    f, (work, columns) = NativeFunction(node, context), _columns(*_split(node))
+    sign = 1.0 if isinstance(node.op, ops.ArgMax) else -1.0
+    f.add(normalize.search(work, f.output(), f.input(0), columns, sign, vars(node.op)["select_last_index"]))
+    return f
+
+
 def _lrn(node: Node, context: Context) -> NativeFunction:
     """The mean over channels is an average pooling, with channels as its rows and pixels in the lanes."""
     op: Any = node.op
@@ -101,5 +112,6 @@ def _lrn(node: Node, context: Context) -> NativeFunction:
 FUNCTIONS = {
     **dict.fromkeys(_KINDS, Factory(_normalize, _adjacent_axes)),
     **dict.fromkeys(_REDUCTIONS, Factory(_reduce, _adjacent_axes)),
+    **dict.fromkeys((ops.ArgMax, ops.ArgMin), Factory(_search, _can_search)),
     ops.LRN: Factory(_lrn),
 }

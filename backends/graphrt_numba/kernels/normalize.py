@@ -7,6 +7,7 @@ from graphrt_numba.native.kernel import Kernel
 from graphrt_numba.simd import (
     LANES,
     Floats,
+    Ints,
     Window,
     at_least,
     f32,
@@ -15,8 +16,10 @@ from graphrt_numba.simd import (
     load_first,
     log,
     max_lanes,
+    select,
     splat,
     sqrt,
+    stack_floats,
     store_first,
     sum_lanes,
 )
@@ -114,3 +117,19 @@ def reduce(window: Window, y: Floats, x: Floats, c: Columns, kind: int) -> None:
             value = gather(x + (start + at * c.step), c.stride, count)
             total = total + value if kind <= MEAN else maximum(total, value * sign)
         store_first(y + first, total / f32(c.length) if kind == MEAN else total * sign, count)
+
+
+@Kernel
+def search(window: Window, y: Ints, x: Floats, c: Columns, sign: float, last_wins: bool) -> None:
+    """The position of the largest `sign * x`, or of a NaN. Positions are counted in floats, so below 2^24."""
+    staged = stack_floats(LANES)
+    for item in range(window.start, window.stop):
+        start, count, first = _locate(c, item)
+        best, place = gather(x + start, c.stride, count) * sign, splat(0.0)
+        for at in range(1, c.length):
+            value = gather(x + (start + at * c.step), c.stride, count) * sign
+            wins = (value >= best) | (value != value) if last_wins else ~(value <= best) & (best == best)
+            best, place = select(wins, value, best), select(wins, f32(at), place)
+        store_first(staged, place, LANES)
+        for lane in range(min(count, LANES)):
+            y[first + lane] = int(staged[lane])
