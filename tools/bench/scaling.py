@@ -11,7 +11,7 @@ from bench.timing import interleaved
 from bench.workloads import Workload
 
 _SCORES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "as above": lambda scores: scores,
+    "usual": lambda scores: scores,
     "all equal": lambda scores: np.full_like(scores, 0.5),
     "saturated": lambda scores: np.minimum(scores * 50, 1),
     "8-bit": lambda scores: np.round(scores * 255) / 255,
