@@ -14,6 +14,10 @@ from graphrt.op import Node
 from graphrt.tensor import Tensor
 
 
+_LARGEST_HINT = 64 << 20
+"""Capacities multiply, and can be far beyond any real size. A tensor whose bound is over this uses the heap."""
+
+
 @dataclass(frozen=True)
 class Options:
     threads: int
@@ -30,6 +34,10 @@ def is_late(node: Node) -> bool:
         for role, tensor in zip(node.roles, node.inputs)
         if tensor is not None
     )
+
+
+def _reserved_bytes(tensor: Tensor) -> int:
+    return tensor.nbytes if tensor.is_static or tensor.nbytes <= _LARGEST_HINT else 0
 
 
 class Step:
@@ -60,7 +68,8 @@ class Step:
     @cached_property
     def at_capacity(self) -> Function | None:
         """For a late step, its function for inputs of the largest size that is expected."""
-        if self.function or self.is_alias:
+        tensors = *self.node.operands, *self.node.outputs
+        if self.function or self.is_alias or any(_reserved_bytes(tensor) < tensor.nbytes for tensor in tensors):
             return None
         try:
             inputs = [t if not t or t.is_static else Tensor(t.room, t.dtype) for t in self.node.inputs]
@@ -146,7 +155,7 @@ class Plan:
             for tensor in step.node.outputs:
                 root = self.aliases.root(tensor)[0]
                 if root.node and root not in self.direct_outputs and root not in blocks:
-                    blocks[root] = Block(root.nbytes, at, at)
+                    blocks[root] = Block(_reserved_bytes(root), at, at)
             if step.scratch_bytes:
                 blocks[step] = Block(step.scratch_bytes, at, at)
         touched = [[*step.node.operands, *step.node.outputs] for step in self.schedule]
@@ -165,7 +174,7 @@ class Plan:
             root, offset = self.aliases.root(tensor)
             if root in blocks:
                 start = offsets[blocks[root]] + offset
-                size = tensor.nbytes if tensor.is_static else self._viewed(tensor).nbytes
+                size = _reserved_bytes(self._viewed(tensor))
                 self.spans[tensor] = (start, start + size)
         return use
 

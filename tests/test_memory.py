@@ -92,6 +92,17 @@ def test_outputs_are_the_callers_own(backend):
     assert not any(reference() is not None for reference in references)
 
 
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_huge_capacity_reserves_nothing(backend):
+    positions = ops.Cast(to="float32")(ops.NonZero()(Input("x", [2_000_000])))
+    distances = ops.Sub()(positions, ops.Transpose()(positions))
+    model = graphrt.compile(Graph({"y": ops.Relu()(ops.Flatten()(distances))}), backend)
+    x = np.zeros(2_000_000, np.float32)
+    x[[3, 10]] = 1
+    assert model.run({"x": x})["y"].tolist() == [[0, 7], [0, 0]]
+    assert model.plan().memory.arena_bytes < 50e6
+
+
 def faulty_model(fault, **options):
     class Faulty(Function):
         def bind(self, inputs, outputs, scratch):
