@@ -15,9 +15,12 @@ def build_messages(messages: Mapping[str, str], enums: Mapping[str, str] | None 
     `@number` (text files need none) and `=default`. An enum is a space-separated list of its values, from 0.
     """
     enums = enums or {}
-    file = descriptor_pb2.FileDescriptorProto(name="schema.proto", syntax="editions", edition="EDITION_2023")
+    file = descriptor_pb2.FileDescriptorProto(
+        name="schema.proto", syntax="editions", edition=descriptor_pb2.EDITION_2023
+    )
     # As proto2, except that a string which is not UTF-8 is a parse error rather than bytes.
-    file.options.features.MergeFrom(descriptor_pb2.FeatureSet(enum_type="CLOSED", repeated_field_encoding="EXPANDED"))
+    file.options.features.enum_type = descriptor_pb2.FeatureSet.CLOSED
+    file.options.features.repeated_field_encoding = descriptor_pb2.FeatureSet.EXPANDED
     for name, values in enums.items():
         # Each has a scope of its own, because two enums may share a value's name.
         enum = file.message_type.add(name=name).enum_type.add(name="Value")

@@ -109,7 +109,7 @@ def _lrn(node: Node, context: Context) -> NativeFunction:
     return f
 
 
-FUNCTIONS = {
+FUNCTIONS: dict[type[Op], Factory] = {
     **dict.fromkeys(_KINDS, Factory(_normalize, _adjacent_axes)),
     **dict.fromkeys(_REDUCTIONS, Factory(_reduce, _adjacent_axes)),
     **dict.fromkeys((ops.ArgMax, ops.ArgMin), Factory(_search, _can_search)),
