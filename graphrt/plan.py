@@ -13,7 +13,6 @@ from graphrt.memory.verifier import Access, verify
 from graphrt.op import Node
 from graphrt.tensor import Tensor
 
-
 _LARGEST_HINT = 64 << 20
 """Capacities multiply, and can be far beyond any real size. A tensor whose bound is over this uses the heap."""
 
