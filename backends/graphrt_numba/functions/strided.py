@@ -9,12 +9,10 @@ import numpy as np
 from graphrt import Node, Tensor
 from graphrt_numba.function import NOWHERE, table
 from graphrt_numba.kernels import strided
-from graphrt_numba.kernels.vectors import Activation
 from graphrt_numba.native.kernel import Call, Work
 
 _BLOCK = 4096
 _SQUARE_BLOCK = 64
-_NO_ACTIVATION = Activation()
 
 
 class View(NamedTuple):
@@ -80,6 +78,6 @@ def fill(target: Any, count: int, value: float = 0.0) -> Call:
     return copy([count], View(target, [1]), View(table([value]), [0]))
 
 
-def binary(operation: int, shape: Sequence[int], y: Any, a: View, b: View, then: Activation = _NO_ACTIVATION) -> Call:
+def binary(operation: int, shape: Sequence[int], y: Any, a: View, b: View) -> Call:
     work, loops, (result, first, second) = _loops(shape, dense(y, shape), a, b)
-    return strided.binary(work, loops, result, first, second, operation, then)
+    return strided.binary(work, loops, result, first, second, operation)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from graphrt_numba.kernels.vectors import Activation, activate, copy_floats, fill_floats, maximum, transpose_floats
+from graphrt_numba.kernels.vectors import copy_floats, fill_floats, maximum, transpose_floats
 from graphrt_numba.native.kernel import Kernel
 from graphrt_numba.simd import (
     LANES,
@@ -105,9 +105,7 @@ def _combine(operation: int, a: Vec, b: Vec) -> Vec:
 
 
 @Kernel
-def binary(
-    window: Window, loops: Loops, result: Operand, first: Operand, second: Operand, operation: Static, then: Activation
-) -> None:
+def binary(window: Window, loops: Loops, result: Operand, first: Operand, second: Operand, operation: Static) -> None:
     """The result's columns are dense, and an operand's dense or all the same."""
     for item in range(window.start, window.stop):
         block = _block(loops, item)
@@ -118,7 +116,7 @@ def binary(
                 rest = block.columns - at
                 left = load_first(a + at, rest, 0.0) if first.column_stride else same_a
                 right = load_first(b + at, rest, 0.0) if second.column_stride else same_b
-                store_first(y + at, activate(_combine(operation, left, right), then), rest)
+                store_first(y + at, _combine(operation, left, right), rest)
             y, a, b = y + result.row_stride, a + first.row_stride, b + second.row_stride
 
 
