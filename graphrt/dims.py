@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
@@ -124,3 +125,8 @@ def normalize_axes(axes: Iterable[int], rank: int) -> tuple[int, ...]:
 
 def show(shape: Sequence[Dim | str]) -> str:
     return f"[{', '.join(map(str, shape))}]"
+
+
+def as_identifier(text: str) -> str:
+    """A tensor's name, made fit to name a variable size."""
+    return re.sub(r"\W|^(?=\d)", "_", text)

@@ -1,7 +1,7 @@
 """Op calls for readers whose files compute shapes and axes from constants, which `infer` must see as values."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 from graphrt import ops
 from graphrt.backend.registry import FALLBACK, Preference
@@ -13,6 +13,9 @@ from graphrt.op import Node, Op
 from graphrt.plan import Options
 from graphrt.tensor import INT64, Constant, Tensor
 
+Build: TypeAlias = Callable[..., Tensor | Sequence[Tensor]]
+UPSAMPLE = ops.Resize(coordinate_transformation_mode="asymmetric", nearest_mode="floor")
+"""Resizing as it was before ONNX had modes, and as Caffe and Darknet do it."""
 _LARGEST_FOLDED_BYTES = 4096
 """Larger results stay nodes, so that a converted file does not swell; the scheduler folds them."""
 

@@ -1,8 +1,8 @@
 """Narrows a graph: to the part between named tensors, or to fixed input shapes."""
 
-import re
 from collections.abc import Mapping, Sequence
 
+from graphrt.dims import as_identifier
 from graphrt.errors import GraphError
 from graphrt.graph import Graph
 from graphrt.passes.rewrite import rewrite
@@ -42,7 +42,7 @@ def _names(names: Sequence[str]) -> Sequence[str]:
 
 
 def _as_input(name: str, tensor: Tensor, default: Tensor | None) -> Input:
-    stem = re.sub(r"\W|^(?=\d)", "_", name)
+    stem = as_identifier(name)
     shape = [dim if isinstance(dim, int) else dim.name or f"{stem}_{axis}" for axis, dim in enumerate(tensor.shape)]
     has_default = default is not None and default.is_static and not tensor.is_static
     return Input(name, shape, tensor.dtype, default=default.sizes if default and has_default else None)

@@ -1,10 +1,10 @@
 """Reads a Caffe network: a deploy prototxt and its caffemodel."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from graphrt.dims import as_identifier
 from graphrt.errors import GraphError, unknown
 from graphrt.formats.caffe import activations, detection, layers, prototxt, shapes
 from graphrt.formats.caffe.caffemodel import Weights
@@ -81,7 +81,7 @@ class _Blobs:
         if len(names) != len(shapes):
             raise GraphError(f"{len(names)} input(s) are declared with {len(shapes)} shape(s)")
         for name, declared in zip(names, shapes):
-            prefix = re.sub(r"\W|^(?=\d)", "_", name) + "_" if self._inputs else ""
+            prefix = as_identifier(name) + "_" if self._inputs else ""
             shape: list[int | str] = list(declared)
             if len(shape) > 1:
                 shape[0] = f"{prefix}N"

@@ -10,7 +10,7 @@ from graphrt import ops
 from graphrt.dims import Dim, normalize_axis, show
 from graphrt.errors import GraphError
 from graphrt.formats.caffe.layer import Layer, Layers
-from graphrt.formats.calls import ints
+from graphrt.formats.calls import UPSAMPLE, ints
 from graphrt.tensor import Constant, Tensor
 
 
@@ -124,8 +124,7 @@ def lrn(layer: Layer) -> Tensor:
 
 
 def upsample(layer: Layer) -> Tensor:
-    op = ops.Resize(coordinate_transformation_mode="asymmetric", nearest_mode="floor")
-    return op(layer.x, None, layer.constant("scales", [1, 1, *[layer.spec.upsample_param.scale] * 2]))
+    return UPSAMPLE(layer.x, None, layer.constant("scales", [1, 1, *[layer.spec.upsample_param.scale] * 2]))
 
 
 def interp(layer: Layer) -> Tensor:

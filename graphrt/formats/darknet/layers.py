@@ -9,7 +9,7 @@ import numpy as np
 
 from graphrt import ops
 from graphrt.errors import GraphError
-from graphrt.formats.calls import ints, reshape, take
+from graphrt.formats.calls import UPSAMPLE, ints, reshape, take
 from graphrt.formats.darknet.files import Section, Weights
 from graphrt.tensor import Constant, Input, Tensor
 
@@ -116,11 +116,8 @@ def _product(net: Network, section: Section) -> Tensor:
 
 
 def _upsample(net: Network, section: Section) -> Tensor:
-    op = ops.Resize(coordinate_transformation_mode="asymmetric", nearest_mode="floor")
-    y, factor = (
-        op(net.last, None, Constant([1, 1, *[section.size("stride", 2)] * 2], "float32")),
-        section.value("scale", float, 1.0),
-    )
+    y = UPSAMPLE(net.last, None, Constant([1, 1, *[section.size("stride", 2)] * 2], "float32"))
+    factor = section.value("scale", float, 1.0)
     return y if factor == 1 else ops.Mul()(y, Constant(factor))
 
 

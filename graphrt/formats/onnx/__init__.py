@@ -1,7 +1,6 @@
 """Reads ONNX files: first every node's attributes, so that one error lists all that is lacking; then the graph."""
 
 import itertools
-import re
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -10,10 +9,12 @@ from typing import Any, NamedTuple
 from google.protobuf.message import DecodeError
 
 from graphrt import ops
+from graphrt.dims import as_identifier
 from graphrt.errors import FileError, GraphError, unknown
+from graphrt.formats.calls import Build
 from graphrt.formats.files import read_bytes
 from graphrt.formats.onnx import schema
-from graphrt.formats.onnx.operators import Build, adapt
+from graphrt.formats.onnx.operators import adapt
 from graphrt.formats.onnx.tensors import dtype_name, read_tensor
 from graphrt.formats.unsupported import Unsupported
 from graphrt.graph import Graph
@@ -72,7 +73,7 @@ def _read_input(value: Any, taken: set[str]) -> Input:
             shape.append(dim.dim_value)
             continue
         # Files give one name to sizes that differ, so every axis gets its own.
-        name = dim.dim_param if dim.dim_param.isidentifier() else re.sub(r"\W|^(?=\d)", "_", f"{value.name}_{axis}")
+        name = dim.dim_param if dim.dim_param.isidentifier() else as_identifier(f"{value.name}_{axis}")
         shape.append(
             next(n for n in itertools.chain([name], (f"{name}_{i}" for i in itertools.count(2))) if n not in taken)
         )

@@ -3,19 +3,17 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from graphrt import ops
 from graphrt.dims import normalize_axis
 from graphrt.errors import GraphError, unknown
-from graphrt.formats.calls import as_rois, call, call_all, ints, per_channel, reshape, value_of
+from graphrt.formats.calls import UPSAMPLE, Build, as_rois, call, call_all, ints, per_channel, reshape, value_of
 from graphrt.formats.onnx.tensors import dtype_name
 from graphrt.op import OPS
 from graphrt.tensor import BOOL, Constant, Tensor
-
-Build: TypeAlias = Callable[..., Tensor | Sequence[Tensor]]
 
 OWN_FAMILIES = ("boxes", "control", "priors", "proposals", "rois", "suppression")
 OWN_LAYERS = ("L2Normalize",)
@@ -139,7 +137,7 @@ def _resize(a: _Attributes) -> Build:
         reads_roi = op.coordinate_transformation_mode == "tf_crop_and_resize"
         return lambda x, roi=None, *targets: call(op, x, roi if reads_roi else None, *targets)
     mode, given = a.choice("mode", "nearest", "linear", "bilinear").removeprefix("bi"), a.pop("scales", None)
-    old = ops.Resize(mode=mode, coordinate_transformation_mode="asymmetric", nearest_mode="floor")
+    old = UPSAMPLE.replace(mode=mode)
 
     def build(x: Tensor, scales: Tensor | None = None) -> Tensor:
         shrinks = scales is not None and scales.value is not None and bool((scales.value < 1).any())

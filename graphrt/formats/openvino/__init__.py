@@ -9,10 +9,12 @@ from xml.etree import ElementTree
 
 import numpy as np
 
+from graphrt.dims import as_identifier
 from graphrt.errors import FileError, GraphError
+from graphrt.formats.calls import Build
 from graphrt.formats.files import find_weights, read_bytes
 from graphrt.formats.openvino import detection, layers
-from graphrt.formats.openvino.data import Build, Data
+from graphrt.formats.openvino.data import Data
 from graphrt.formats.unsupported import Unsupported
 from graphrt.graph import Graph
 from graphrt.op import building
@@ -108,7 +110,7 @@ def _constant(data: Data, stored: bytes, binary: Path | None) -> Build:
 
 
 def _parameter(data: Data) -> Build:
-    stem, sizes = re.sub(r"\W|^(?=\d)", "_", data.name), data.text("shape", "").replace(" ", "").split(",")
+    stem, sizes = as_identifier(data.name), data.text("shape", "").replace(" ", "").split(",")
     if sizes == ["..."]:
         raise GraphError("an input of unknown rank")
     shape = [int(size) if size.isdigit() else f"{stem}_{axis}" for axis, size in enumerate(filter(None, sizes))]

@@ -5,9 +5,8 @@ from typing import Any, TypeAlias, TypeVar
 from xml.etree.ElementTree import Element
 
 from graphrt.errors import GraphError, unknown
-from graphrt.tensor import Tensor
+from graphrt.formats.calls import Build
 
-Build: TypeAlias = Callable[..., Tensor | Sequence[Tensor]]
 _Number = TypeVar("_Number", int, float)
 _DTYPES = {"boolean": "bool"} | {
     f"{letter}{bits}": f"{word}{bits}"

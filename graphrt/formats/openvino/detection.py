@@ -8,8 +8,8 @@ import numpy as np
 
 from graphrt import ops
 from graphrt.errors import GraphError
-from graphrt.formats.calls import as_rois, call, reshape, value_of, without_image_column
-from graphrt.formats.openvino.data import Adapters, Build, Data
+from graphrt.formats.calls import Build, as_rois, call, reshape, value_of, without_image_column
+from graphrt.formats.openvino.data import Adapters, Data
 from graphrt.tensor import Constant, Tensor
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from graphrt import ops
 from graphrt.dims import Unknown
 from graphrt.errors import GraphError
-from graphrt.formats.calls import call, call_all, ints, per_channel, reshape, value_of
-from graphrt.formats.openvino.data import Adapters, Build, Data
+from graphrt.formats.calls import Build, call, call_all, ints, per_channel, reshape, value_of
+from graphrt.formats.openvino.data import Adapters, Data
 from graphrt.op import OPS, Op
 from graphrt.tensor import Constant, Tensor, as_dtype
 
