@@ -91,6 +91,35 @@ def test_depthwise_into_pointwise(rng, channels, filters, kernel, stride):
     assert step.function.kernel == "depthwise + convolve"
 
 
+@pytest.mark.parametrize("images", [1, 3])
+@pytest.mark.parametrize(
+    ("widths", "kernel", "copies"),
+    [((9, 9), 1, False), ((16, 16, 16), 1, False), ((9, 10), 1, True), ((9, 9), 3, True)],
+)
+def test_a_concat_of_equal_maps_before_pointwise_layers_copies_nothing(images, widths, kernel, copies):
+    x = Input("x", [images, 17, 9, 11])
+    joined = ops.Concat(axis=1)(*(conv(x, width) for width in widths))
+    steps = optimised_steps(x, ops.Swish()(ops.Add()(conv(joined, 19), conv(joined, 19, kernel))))
+    assert [step.op for step in steps if step.op != "Conv"] == ["Concat"] * copies
+
+
+@pytest.mark.parametrize(
+    ("corners", "is_merged"), [("00 10 01 11", True), ("11 01 00 10", True), ("00 10 01 01", False)]
+)
+def test_a_focus_layer_becomes_one_convolution(corners, is_merged):
+    x = Input("x", [2, 3, 14, 18])
+    parts = [ops.Slice()(x, list(map(int, corner)), [99, 99], [2, 3], [2, 2]) for corner in corners.split()]
+    steps = optimised_steps(x, conv(ops.Concat(axis=1)(*parts), 10, 3, pads=[1, 0, 2, 1], strides=[1, 2]))
+    assert (steps == ()) == is_merged
+
+
+def test_flattened_heads_are_joined_without_transposing():
+    x = Input("x", [1, 17, 8, 10])
+    heads = [ops.Reshape()(conv(x, 9, strides=[stride] * 2), [1, 9, -1]) for stride in (1, 2)]
+    y = ops.Neg()(ops.Transpose(perm=[0, 2, 1])(ops.Concat(axis=2)(*heads)))
+    assert [step.op for step in optimised_steps(x, y)] == ["Conv", "Conv"]
+
+
 def test_denormals_are_flushed_inside_convolutions_only():
     tiny = np.full((1, 16, 50, 50), 1e-40, np.float32)
     assert not run_op("numba", ops.Conv(), tiny, np.ones((16, 16, 1, 1), np.float32)).any()

@@ -16,7 +16,7 @@ from graphrt_numba.functions import (
     sliding,
     suppression,
 )
-from graphrt_numba.fusion import fuse_epilogues, fuse_separable
+from graphrt_numba.fusion import fuse_epilogues, fuse_separable, stack_concats
 from graphrt_numba.layout import to_channels_last
 from graphrt_numba.warm_up import warm_up
 
@@ -39,7 +39,7 @@ backend = Backend(
         for op, factory in family.FUNCTIONS.items()
     }
     | {ops.If: create_if()},
-    passes=(to_channels_last, fuse_epilogues, fuse_separable),
+    passes=(to_channels_last, fuse_epilogues, fuse_separable, stack_concats),
     chain=chain,
     warm_up=warm_up,
 )

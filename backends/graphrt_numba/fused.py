@@ -22,10 +22,14 @@ class ChannelsLast(_Wrapper, private=True):
     activation: Activation | None = None
     planar_input: bool = False
     """`x` is still NCHW."""
+    parts: int = 1
+    """The channels of `x` are in so many equal parts, which lie one after another like further images."""
 
     def infer(
         self, x: Tensor, weights: Tensor | None = None, bias: Tensor | None = None, residual: Tensor | None = None
     ) -> Tensor:
+        if self.parts > 1:
+            x = Tensor((x.shape[0] // self.parts, *x.shape[1:3], x.shape[3] * self.parts))
         n, c, h, w = self.layer.infer(x if self.planar_input else _as_planar(x), *filter(None, (weights, bias))).shape
         return Tensor((n, h, w, c))
 

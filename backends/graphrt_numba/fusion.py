@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeGuard
 
-from graphrt import Graph, Node, Op, ops
+from graphrt import Graph, Node, Op, Tensor, ops
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt_numba.functions.depthwise import BAND_FLOATS, is_usual
 from graphrt_numba.functions.elementwise import activation_of
@@ -50,8 +50,28 @@ def _with_residual(conv: Node, add: Node) -> Node | None:
     other = add.operands[add.operands[0] is y]
     if not _is_open_convolution(conv.op) or conv.input("residual") or other.shape != y.shape:
         return None
-    is_dense = not is_channelwise(conv.op.layer, conv.operands[1].shape)
+    is_dense = isinstance(conv.op.layer, ops.Conv) and not is_channelwise(conv.op.layer, conv.operands[1].shape)
     return conv.with_inputs([*conv.operands[:2], conv.input("bias"), other]) if is_dense else None
+
+
+def stack_concats(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
+    """Pointwise convolutions read equal maps laid end to end, which the core writes in place, as if interleaved."""
+    names, stacks = graph.tensor_names, dict[Tensor, Tensor]()
+    others = [t for node in graph.nodes for t in node.operands[_is_pointwise(node) and is_mine(node) :]]
+    needed_whole = {names[tensor] for tensor in (*others, *graph.outputs.values())}
+
+    def rule(node: Node, read_once: ReadOnce) -> Replacement:
+        concat = node.operands[0].node if _is_pointwise(node) else None
+        if concat is None or concat.op != ops.Concat(axis=3) or not is_mine(concat):
+            return None
+        x, (first, *rest) = concat.outputs[0], concat.operands
+        if x.name in needed_whole or not first.is_static or any(part.shape != first.shape for part in rest):
+            return None
+        if x not in stacks:
+            stacks[x] = ops.Concat(axis=0).named(concat.name)(first, *rest)
+        return Node(node.op.replace(parts=1 + len(rest)), [stacks[x], *node.inputs[1:]], node.site).outputs
+
+    return rewrite(graph, rule)
 
 
 def fuse_separable(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
@@ -85,4 +105,4 @@ def _is_usual_depthwise(node: Node) -> bool:
     op = _convolution(node)
     if op is None or not is_channelwise(op, shape := node.operands[1].room):
         return False
-    return is_usual(shape[3], (op.strides or [1])[-1], (op.dilations or [1])[-1], shape[0])
+    return node.operands[0].is_static and is_usual(op.sliding(node.operands[0].sizes[1:3], shape[2:])[1], shape[0])

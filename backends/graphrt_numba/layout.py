@@ -16,6 +16,7 @@ from graphrt_numba.simd import LANES
 _AXES = 0, 3, 1, 2
 """Where each NCHW axis is in NHWC."""
 _TO_LAST, _TO_FIRST = ops.Transpose(perm=(0, 2, 3, 1)), ops.Transpose(perm=(0, 3, 1, 2))
+_SWAP = ops.Transpose(perm=(0, 2, 1))
 
 
 def _is_transposed(tensor: Tensor) -> bool:
@@ -69,6 +70,24 @@ def _pooled_by_axes(op: ops.MaxPool, x: Tensor) -> Tensor:
     return ChannelsLast(layer=ops.MaxPool(kernel_shape=(op.kernel_shape[0], 1), pads=(top, 0, bottom, 0)))(x)
 
 
+def _on_flat_maps(node: Node) -> Tensor | None:
+    """Heads flatten their maps to [N, C, pixels], join them, and often swap the last two axes again."""
+    x, y = node.operands[0], node.outputs[0]
+    if (
+        isinstance(node.op, ops.Reshape)
+        and _is_transposed(x)
+        and x.is_static
+        and y.is_static
+        and y.shape[:2] == x.shape[:2]
+    ):
+        shape = Constant([y.sizes[axis] for axis in (0, 2, 1)], "int64")
+        return ops.Reshape(allowzero=True)(_last(x), shape)
+    parts = [t.node.operands[0] for t in node.operands if t.node and t.node.op == _SWAP]
+    if isinstance(node.op, ops.Concat) and len(parts) == len(node.operands):
+        return ops.Concat(axis=(0, 2, 1)[node.op.axis])(*parts)
+    return None
+
+
 def to_channels_last(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
     def convert(node: Node) -> Tensor | Sequence[Tensor] | None:
         x, *parameters = node.operands
@@ -104,6 +123,8 @@ def to_channels_last(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
             is_wide = isinstance(channels := maps[0].shape[1], int) and channels >= LANES
             if is_wide and any(map(_is_transposed, maps)):
                 return RoisOfChannelsLast(layer=node.op)(*map(_last, maps), rois)
+        if node.operands and node.outputs[0].rank == 3 and is_mine(node) and (flat := _on_flat_maps(node)):
+            return _SWAP.named(f"{node.name}:ncl")(flat)
         y = convert(node) if node.outputs[0].rank == 4 and is_mine(node) else None
         return y and list(map(_TO_FIRST.named(f"{node.name}:nchw"), [y] if isinstance(y, Tensor) else y))
 

@@ -289,7 +289,7 @@ def add_correlation(tile: Vec, taps: Vec, stride: Vec, source: Floats, step: int
 def add_padded_correlation(
     tile: Vec, taps: Vec, stride: Vec, source: Floats, step: int, first: int, stop: int, padding: Floats
 ) -> Vec:
-    """The same, reading `padding` in place of the vectors numbered outside [first, stop)."""
+    """The same, reading `padding` for vectors numbered outside [first, stop): at most half the taps at each end."""
 
 
 # Scalars and memory.

@@ -7,7 +7,7 @@ from importlib import import_module
 
 from graphrt_numba import kernels
 from graphrt_numba.functions import product, rois
-from graphrt_numba.functions.depthwise import STRIDES, WIDTHS
+from graphrt_numba.functions.depthwise import PIXELS, STRIDES, WIDTHS
 from graphrt_numba.kernels import channelwise, conv, depthwise, strided
 from graphrt_numba.kernels.rois import pool
 from graphrt_numba.native import walk
@@ -19,6 +19,7 @@ _VARIANTS: dict[object, dict[str, Sequence[object]]] = {
     conv.convolve: {"tile": list(product.TILES)},
     channelwise.slide: {"mode": range(channelwise.MEAN + 1)},
     depthwise.depthwise: {
+        "tile": [TileShape(pixels, 1) for pixels in PIXELS],
         "taps": [TileShape(width, 1) for width in WIDTHS],
         "stride": [TileShape(stride, 1) for stride in STRIDES],
     },

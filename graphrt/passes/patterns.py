@@ -16,7 +16,7 @@ def merge_patterns(graph: Graph, same_owner: Callable[[Node, Node], bool]) -> Gr
     """A pattern is merged only if its first node, its last and the new one would all go to one backend."""
 
     def rule(node: Node, read_once: ReadOnce) -> Replacement:
-        for find in (_gated, _sixth, _padded, _sliced_twice, _shuffled):
+        for find in (_gated, _sixth, _padded, _sliced_twice, _shuffled, _focused):
             y = find(node)
             sources = [
                 tensor.node
@@ -119,3 +119,36 @@ def _shuffled(node: Node) -> Tensor | None:
     if not x.shape == node.outputs[0].shape == (images, groups * each, *sizes):
         return None
     return ops.Gather(axis=1)(x, Constant(np.arange(groups * each).reshape(groups, each).T.ravel(), INT64))
+
+
+def _every_other(tensor: Tensor) -> tuple[Tensor, tuple[int, int]] | None:
+    """The map and the first row and column, if this is all its channels at every other row and column."""
+    node = tensor.node
+    if not (node and isinstance(node.op, ops.Slice) and tensor.rank == 4 and node.operands[0].is_static):
+        return None
+    values = [None if x is None or x.value is None else x.value.tolist() for x in node.inputs[1:]]
+    if len(values) < 4 or None in values:
+        return None
+    x, (images, channels, rows, columns) = node.operands[0], node.op.ranges(node.operands[0].sizes, *values)
+    is_whole = (images, channels) == tuple(map(range, x.sizes[:2]))
+    is_half = all(part.step == 2 and 2 * len(part) == size for part, size in zip((rows, columns), x.sizes[2:]))
+    return (x, (rows.start, columns.start)) if is_whole and is_half else None
+
+
+def _focused(node: Node) -> Tensor | None:
+    """A convolution of a picture whose 2 x 2 cells were moved into the channels is one twice as wide of the picture."""
+    op, concat = node.op, _made_by(node.operands[0], ops.Concat) if node.operands else None
+    if not (isinstance(op, ops.Conv) and concat and concat.op == ops.Concat(axis=1) and len(concat.operands) == 4):
+        return None
+    parts, weights = [part for part in map(_every_other, concat.operands) if part], node.operands[1].value
+    if len(set(parts)) < 4 or len({x for x, _ in parts}) > 1 or weights is None:
+        return None
+    # With more channels, Winograd on the original is faster.
+    if op.group > 1 or op.auto_pad != "NOTSET" or max(op.dilations, default=1) > 1 or weights.shape[1] > 16:
+        return None
+    filters, depth, height, width = weights.shape
+    wide = np.empty((filters, depth // 4, 2 * height, 2 * width), FLOAT)
+    for (_, (row, column)), some in zip(parts, np.split(weights, 4, axis=1)):
+        wide[:, :, row::2, column::2] = some
+    doubled = ops.Conv(strides=[2 * step for step in op.strides or (1, 1)], pads=[2 * pad for pad in op.pads])
+    return doubled(parts[0][0], Constant(wide), *node.operands[2:])

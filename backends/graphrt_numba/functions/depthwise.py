@@ -1,10 +1,10 @@
 """Depthwise convolution, alone and with the pointwise one that follows it."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from graphrt import Node
+from graphrt import Node, Tensor
 from graphrt.backend import Context, Factory
 from graphrt.ops.convolution import SlidingAxis
 from graphrt_numba.function import NOWHERE, NativeFunction
@@ -18,13 +18,15 @@ from graphrt_numba.kernels.vectors import Activation
 from graphrt_numba.native.kernel import Call, Work
 from graphrt_numba.simd import LANES, TileShape
 
-WIDTHS, STRIDES = (3, 5), (1, 2)
+WIDTHS, STRIDES, PIXELS = (3, 5), (1, 2), (4, 7, 8, 10)
 BAND_FLOATS = 40_000
 """A thread's share of a band, small enough to stay in its own cache beside the input and output."""
 
 
-def is_usual(width: int, stride: int, dilation: int, channels: int) -> bool:
-    return width in WIDTHS and stride in STRIDES and dilation == 1 and channels >= LANES
+def is_usual(across: SlidingAxis, channels: int) -> bool:
+    is_plain = across.kernel in WIDTHS and across.stride in STRIDES and across.dilation == 1
+    overhang = max(across.pad_before, across.reach - across.pad_before - across.size)
+    return is_plain and overhang <= across.kernel // 2 and across.out >= min(PIXELS) and channels >= LANES
 
 
 def sliding(
@@ -46,10 +48,14 @@ def rows(mode: int, y: Any, x: Any, s: Sliding, first: int, count: int) -> Call:
     """Only the kernel for usual convolutions can start at a row other than 0."""
     taps, pixels, convolves = s.down.kernel * s.across.kernel, count * s.across.out, mode == channelwise.CONVOLVE
     work = Work(count, pixels * -(-s.channels // LANES) * (taps + 2), 2 * pixels * s.channels * taps * convolves)
-    if not (convolves and is_usual(s.across.kernel, s.across.stride, s.across.dilation, s.channels)):
+    if not (convolves and is_usual(s.across, s.channels)):
         return channelwise.slide(work, mode, y, x, s)
-    shapes: list[Any] = [TileShape(s.across.kernel, 1), TileShape(s.across.stride, 1)]
-    return depthwise(work, shapes[0], shapes[1], y, x, s, first)
+    tile = min(
+        (pixels for pixels in PIXELS if pixels <= s.across.out),
+        key=lambda pixels: -(-s.across.out // pixels) * (pixels + 2),
+    )
+    shapes: list[Any] = [TileShape(rows, 1) for rows in (tile, s.across.kernel, s.across.stride)]
+    return depthwise(work, shapes[0], shapes[1], shapes[2], y, x, s, first)
 
 
 def _separable(node: Node, context: Context) -> NativeFunction:
@@ -60,7 +66,7 @@ def _separable(node: Node, context: Context) -> NativeFunction:
         node.operands[0].sizes,
         node.outputs[0].sizes[3],
     )
-    down, across = op.first.layer.sliding(sizes, (node.inputs[4] or node.operands[1]).sizes[2:])
+    down, across = op.first.layer.sliding(sizes, cast(Tensor, node.input("first_weights")).sizes[2:])
     first = sliding(f, 4, down, across, channels, op.first.activation or Activation())
     weights = product.packed(f, 1, 1, filters, (1, channels), (channels, 1, 1))
     bank = conv.Filters(weights, product.packed_bias(f, 2, 1, filters), 1, filters)

@@ -36,15 +36,20 @@ def packed(
     inner: Sequence[int],
     strides: Sequence[int],
     transform: Callable[[Array], Array] | None = None,
+    part: tuple[int, int] | None = None,
 ) -> Any:
-    """An input as [group, panel, *inner, width], given its strides as [filter, *inner]."""
+    """An input as [group, panel, *inner, width], given its strides as [filter, *inner].
+
+    For only a `part` of the input, also give where that starts, and the stride of a group.
+    """
+    start, group_stride = part or (0, filters * math.prod(inner))
     width = choose_tile(filters).width
     whole, rest = divmod(filters, width)
     shape = (groups, whole + bool(rest), *inner, width)
 
     def pack(source: Any, target: Any) -> list[Call]:
-        step, *inner_strides = strides
-        read = (filters * math.prod(inner), width * step, *inner_strides, step)
+        source, (step, *inner_strides) = source + start, strides
+        read = (group_stride, width * step, *inner_strides, step)
         write = dense(target, shape).strides
         calls = [copy((groups, whole, *inner, width), View(target, write), View(source, read))]
         if rest:
@@ -52,7 +57,7 @@ def packed(
             calls = [fill(target, math.prod(shape)), *calls, copy((groups, 1, *inner, rest), *last)]
         return calls
 
-    return f.prepared(position, (shape, filters, *strides, transform), math.prod(shape), pack, transform)
+    return f.prepared(position, (shape, filters, *strides, transform, part), math.prod(shape), pack, transform)
 
 
 def packed_bias(f: NativeFunction, position: int | None, groups: int, filters: int) -> Any:

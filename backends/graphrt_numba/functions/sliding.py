@@ -1,7 +1,8 @@
 """Convolution and pooling. The kernels work on NHWC; an NCHW node transposes on the way in and out."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -9,10 +10,11 @@ import numpy as np
 from graphrt import Node, Op, ops
 from graphrt.backend import Context, Factory
 from graphrt.ops.convolution import SlidingAxis
+from graphrt.tensor import Array
 from graphrt_numba.function import NOWHERE, NativeFunction
 from graphrt_numba.functions import depthwise, product, winograd
 from graphrt_numba.functions.elementwise import only_float32
-from graphrt_numba.functions.strided import View, copy, dense, fill, permuted
+from graphrt_numba.functions.strided import View, copy, dense, permuted
 from graphrt_numba.fused import ChannelsLast
 from graphrt_numba.kernels import channelwise, conv
 from graphrt_numba.kernels.vectors import Activation
@@ -79,6 +81,18 @@ def _channelwise(f: NativeFunction, layer: _Layer) -> None:
     f.add(depthwise.rows(mode, layer.y, layer.x, sliding, 0, layer.images * layer.down.out))
 
 
+def _padded(f: NativeFunction, layer: _Layer, corner: tuple[int, int], sizes: tuple[int, int]) -> Any:
+    """The input at `corner` in maps of zeros."""
+    if sizes == (layer.down.size, layer.across.size):
+        return layer.x
+    pixel, x = 1 if layer.planar else layer.channels, f.scratch(layer.images * math.prod(sizes) * layer.channels)
+    rows = conv.Padding(layer.down.size, corner[0], sizes[0])
+    columns = conv.Padding(layer.across.size * pixel, corner[1] * pixel, sizes[1] * pixel)
+    count = layer.images * sizes[0] * layer.channels // max(1, pixel)
+    f.add(conv.pad_planes(Work(count, count * columns.padded / 3), x, layer.x, rows, columns))
+    return x
+
+
 def _dense(f: NativeFunction, layer: _Layer) -> None:
     down, across, groups = layer.down, layer.across, layer.op.group
     depth, filters = layer.channels // groups, f.node.operands[1].sizes[0] // groups
@@ -88,15 +102,8 @@ def _dense(f: NativeFunction, layer: _Layer) -> None:
         winograd.lower(f, layer.x, layer.y, layer.images, down, across, layer.activation)
         return
     height, width = (max(axis.reach, axis.pad_before + axis.size) for axis in (down, across))
+    x = _padded(f, layer, (down.pad_before, across.pad_before), (height, width))
     pixel = 1 if layer.planar else layer.channels
-    x = layer.x
-    if (height, width) != (down.size, across.size):
-        x = f.scratch(layer.images * height * width * layer.channels)
-        rows = conv.Padding(down.size, down.pad_before, height)
-        columns = conv.Padding(across.size * pixel, across.pad_before * pixel, width * pixel)
-        count = layer.images * height * layer.channels // pixel
-        f.add(conv.pad_planes(Work(count, count * columns.padded / 3), x, layer.x, rows, columns))
-
     origins = _offsets(
         (layer.images, height * width * layer.channels),
         (down.out, down.stride * width * pixel),
@@ -131,27 +138,63 @@ def _few_filters(f: NativeFunction, layer: _Layer, patches: conv.Patches, shape:
     f.add(conv.convolve_few(work, layer.y, patches, weights, bias, filters, layer.activation))
 
 
+def _pointwise_of_parts(f: NativeFunction, parts: int, activation: Activation) -> None:
+    """Each part is a tap."""
+    (*sizes, filters), depth = f.node.outputs[0].sizes, f.node.operands[0].sizes[3]
+    weights = product.packed(f, 1, 1, filters, (parts * depth,), (parts * depth, 1))
+    bank = conv.Filters(weights, product.packed_bias(f, 2, 1, filters), 1, filters)
+    origins, taps = _offsets((math.prod(sizes), depth)), _offsets((parts, math.prod(sizes) * depth))
+    f.add(
+        product.multiply(
+            f.output(), f.input(0), origins, taps, depth, 0, bank, f.context.threads, activation, f.input(3)
+        )
+    )
+
+
+class _Phase(NamedTuple):
+    """Along one axis of a transposed convolution, every stride-th output. All meet the same taps."""
+
+    outputs: range
+    taps: range
+    sources: Array
+    """For each tap, the input that the first output reads."""
+
+
+def _phases(axis: SlidingAxis) -> Iterator[_Phase]:
+    step = axis.stride // math.gcd(axis.stride, axis.dilation)
+    for first in range(min(axis.stride, axis.out)):
+        sources, misses = divmod(first + axis.pad_before - np.arange(axis.kernel) * axis.dilation, axis.stride)
+        taps = range(min(np.flatnonzero(misses == 0).tolist(), default=axis.kernel), axis.kernel, step)
+        yield _Phase(range(first, axis.out, axis.stride), taps, sources[misses == 0])
+
+
 def _transposed(f: NativeFunction, layer: _Layer) -> None:
-    """An ordinary convolution with the taps reversed, over the input spread out with zeros."""
+    """An ordinary convolution for each phase, and a copy that interleaves them."""
     down, across, groups, channels = layer.down, layer.across, layer.op.group, layer.channels
     depth, filters, area = channels // groups, f.node.operands[1].sizes[1], down.kernel * across.kernel
-    top, left = ((axis.kernel - 1) * axis.dilation for axis in (down, across))
+    top, left = (max(0, -((a.pad_before - (a.kernel - 1) * a.dilation) // a.stride)) for a in (down, across))
     height, width = (
-        margin + max(axis.size * axis.stride, axis.pad_before + axis.out)
+        margin + max(axis.size, (axis.pad_before + axis.out) // axis.stride + 1)
         for margin, axis in ((top, down), (left, across))
     )
-    row, shape = width * channels, (layer.images, down.size, across.size, channels)
-    x = f.scratch(layer.images * height * row)
-    spread = View(x + (top * row + left * channels), (height * row, down.stride * row, across.stride * channels, 1))
-    f.add(fill(x, layer.images * height * row), copy(shape, spread, dense(layer.x, shape)))
-    origins = _offsets((layer.images, height * row), (down.out, row), (across.out, channels))
-    origins += down.pad_before * row + across.pad_before * channels
-    taps = _offsets((down.kernel, down.dilation * row), (across.kernel, across.dilation * channels))[::-1]
-    weights = product.packed(f, 1, groups, filters, (area, depth), (area, 1, filters * area))
-    bank = conv.Filters(weights, product.packed_bias(f, 2, groups, filters), groups, filters)
-    f.add(
-        product.multiply(layer.y, x, origins, taps, depth, depth, bank, f.context.threads, layer.activation, f.input(3))
-    )
+    x, row = _padded(f, layer, (top, left), (height, width)), width * channels
+    y = dense(layer.y, (layer.images, down.out, across.out, groups * filters))
+    most = layer.images * -(-down.out // down.stride) * -(-across.out // across.stride) * groups * filters
+    result, bias = f.scratch(most), product.packed_bias(f, 2, groups, filters)
+    for rows, columns in itertools.product(_phases(down), _phases(across)):
+        shape = layer.images, len(rows.outputs), len(columns.outputs), groups * filters
+        origins = _offsets((layer.images, height * row), (shape[1], row), (shape[2], channels))
+        taps = np.add.outer((top + rows.sources) * row, (left + columns.sources) * channels).ravel()
+        inner = len(rows.taps), len(columns.taps), depth
+        strides = area, rows.taps.step * across.kernel, columns.taps.step, filters * area
+        part = rows.taps.start * across.kernel + columns.taps.start, depth * filters * area
+        bank = conv.Filters(product.packed(f, 1, groups, filters, inner, strides, part=part), bias, groups, filters)
+        corner = y.data + (rows.outputs[0] * across.out + columns.outputs[0]) * shape[3]
+        spread = View(corner, [stride * step for stride, step in zip(y.strides, (1, down.stride, across.stride, 1))])
+        f.add(
+            product.multiply(result, x, origins, taps, depth, depth, bank, f.context.threads, layer.activation),
+            copy(shape, spread, dense(result, shape)),
+        )
 
 
 def _offsets(*axes: tuple[int, int]) -> Any:
@@ -161,8 +204,11 @@ def _offsets(*axes: tuple[int, int]) -> Any:
 
 def _channels_last(node: Node, context: Context) -> NativeFunction:
     f, op, shape = NativeFunction(node, context), cast(ChannelsLast, node.op), node.operands[0].sizes
-    shape = shape if op.planar_input else (shape[0], shape[3], *shape[1:3])
-    _lower(f, op.layer, shape, f.input(0), f.output(), op.activation, op.planar_input)
+    if op.parts > 1:
+        _pointwise_of_parts(f, op.parts, op.activation or Activation())
+    else:
+        shape = shape if op.planar_input else (shape[0], shape[3], *shape[1:3])
+        _lower(f, op.layer, shape, f.input(0), f.output(), op.activation, op.planar_input)
     f.in_place = (3,)
     return f
 

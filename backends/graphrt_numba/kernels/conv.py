@@ -2,7 +2,17 @@
 
 from typing import NamedTuple
 
-from graphrt_numba.kernels.vectors import Activation, activate, copy_floats, fill_floats, finish_tile, load_part
+from graphrt_numba.kernels.vectors import (
+    RELU,
+    Activation,
+    activate_floats,
+    activate_rows,
+    copy_floats,
+    fill_floats,
+    floor_of,
+    load_part,
+    store_part,
+)
 from graphrt_numba.native.kernel import Kernel
 from graphrt_numba.simd import (
     LANES,
@@ -12,15 +22,14 @@ from graphrt_numba.simd import (
     Window,
     add_outer_product,
     add_row_products,
+    at_least,
     flush_denormals,
     load,
-    load_first,
     load_tile,
     restore_denormals,
     row_pointers,
     rows_of,
     stack_floats,
-    store_first,
     store_tile,
     sum_lanes,
     width_of,
@@ -76,7 +85,8 @@ def convolve(
         group, first = panel // per_group, panel % per_group * width
         columns = min(width, filters.per_group - first)
         source = x.data + group * x.group_stride
-        for pixel in range(block * block_pixels, min((block + 1) * block_pixels, x.pixels), rows_of(tile)):
+        start, stop = block * block_pixels, min((block + 1) * block_pixels, x.pixels)
+        for pixel in range(start, stop, rows_of(tile)):
             rows = row_pointers(tile, source, x.origins + pixel)
             sums = load_tile(tile, filters.bias + panel * width, 0)
             weights = filters.weights + panel * x.tap_count * x.run * width
@@ -91,7 +101,11 @@ def convolve(
             at, count = pixel * channels + group * filters.per_group + first, min(rows_of(tile), x.pixels - pixel)
             if has_residual:
                 sums += load_part(tile, residual + at, channels, count, columns)
-            finish_tile(y + at, channels, sums, count, columns, activation)
+            store_part(y + at, channels, at_least(sums, floor_of(activation)), count, columns)
+        if activation.kind > RELU:
+            activate_rows(
+                y + (start * channels + group * filters.per_group + first), channels, stop - start, columns, activation
+            )
     restore_denormals(mode)
 
 
@@ -115,11 +129,7 @@ def convolve_few(
             store_tile(staged, LANES, sums)
             for row in range(FEW_PIXELS):
                 totals[row * filters + index] = sum_lanes(load(staged + row * LANES)) + bias[index]
-        count = min(FEW_PIXELS, x.pixels - pixel) * filters
-        for at in range(0, count, LANES):
-            store_first(
-                y + (pixel * filters + at), activate(load_first(totals + at, count - at, 0.0), activation), count - at
-            )
+        activate_floats(y + pixel * filters, totals, min(FEW_PIXELS, x.pixels - pixel) * filters, activation)
     restore_denormals(mode)
 
 

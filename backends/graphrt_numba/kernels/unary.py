@@ -1,6 +1,6 @@
 """Functions of one tensor. The cheap ones, which a convolution can apply too, are in `vectors.activate`."""
 
-from graphrt_numba.kernels.vectors import Activation, activate, exp
+from graphrt_numba.kernels.vectors import Activation, activate_floats, exp
 from graphrt_numba.native.kernel import Kernel
 from graphrt_numba.simd import (
     LANES,
@@ -78,8 +78,8 @@ def _apply(x: Vec, function: Activation) -> Vec:
 @Kernel
 def activation(window: Window, y: Floats, x: Floats, count: int, function: Activation) -> None:
     """A work item is one vector, here and below."""
-    for at in range(window.start * LANES, window.stop * LANES, LANES):
-        store_first(y + at, activate(load_first(x + at, count - at, 0.0), function), count - at)
+    at = window.start * LANES
+    activate_floats(y + at, x + at, min(count, window.stop * LANES) - at, function)
 
 
 @Kernel

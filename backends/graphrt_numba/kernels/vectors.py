@@ -12,6 +12,7 @@ from graphrt_numba.simd import (
     Vec,
     at_least,
     at_most,
+    f32,
     fma,
     inline,
     load,
@@ -19,6 +20,7 @@ from graphrt_numba.simd import (
     load_strided,
     load_tile,
     power_of_two,
+    round_half_even,
     rows_of,
     select,
     splat,
@@ -47,7 +49,6 @@ class Activation(NamedTuple):
 
 @inline
 def copy_floats(target: Floats, source: Floats, count: int) -> None:
-    """Without masked stores, which some cores take dozens of cycles over."""
     if count < LANES:
         for at in range(count):
             target[at] = source[at]
@@ -141,13 +142,12 @@ def exp(x: Vec) -> Vec:
 def _one_over_sigmoid(x: Vec, slope: float) -> Vec:
     """Within 1e-5, by a shorter way than `exp`: it is often the largest cost after the convolutions."""
     t = at_most(at_least(x * (slope * -1.4426950408889634), -127.0), 128.0)
-    n = t + 12582912.0 - 12582912.0
+    n = round_half_even(t)
     r = t - n
-    # 2^r on [-0.5, 0.5], fitted by least squares at Chebyshev points.
-    series = fma(
-        fma(fma(fma(fma(r, 0.00132186725, 0.00967169794), r, 0.0555089295), r, 0.24022238), r, 0.693146856), r, 1.0
+    # 2^r on [-0.5, 0.5], with the least relative error.
+    return fma(
+        fma(fma(fma(r, 0.00958285, 0.05590643), r, 0.24024099), r * r, fma(r, 0.69312419, 1.0)), power_of_two(n), 1.0
     )
-    return fma(series, power_of_two(n), 1.0)
 
 
 @inline
@@ -166,19 +166,42 @@ def activate(x: Vec, activation: Activation) -> Vec:
 
 
 @inline
-def finish_tile(target: Floats, row_stride: int, tile: Vec, rows: int, width: int, activation: Activation) -> None:
-    """Store the activated corner of a tile."""
-    if rows == rows_of(tile) and width == width_of(tile) and activation.kind <= RELU:
-        store_tile(target, row_stride, at_least(tile, 0.0) if activation.kind == RELU else tile)
+def store_part(target: Floats, row_stride: int, tile: Vec, rows: int, width: int) -> None:
+    """The reverse of `load_part`."""
+    if rows == rows_of(tile) and width == width_of(tile):
+        store_tile(target, row_stride, tile)
         return
-    # Longer activations go four vectors at a time: a whole tile leaves them no registers, and one hides no latency.
     staged = stack_floats(_LARGEST_TILE)
     store_tile(staged, width_of(tile), tile)
-    if activation.kind != IDENTITY:
-        for at in range(0, rows_of(tile) * width_of(tile), 4 * LANES):
-            store_tile(staged + at, 0, activate(load_tile(zero_tile(1, 4), staged + at, 0), activation))
-    if rows == rows_of(tile) and width == width_of(tile):
-        store_tile(target, row_stride, load_tile(tile, staged, width_of(tile)))
-    else:
-        for row in range(rows):
-            copy_floats(target + row * row_stride, staged + row * width_of(tile), width)
+    for row in range(rows):
+        copy_floats(target + row * row_stride, staged + row * width_of(tile), width)
+
+
+@inline
+def floor_of(activation: Activation) -> float:
+    """A ReLU is applied to sums while they are in registers, as a lower bound."""
+    return f32(0) if activation.kind == RELU else -INF
+
+
+@inline
+def activate_rows(y: Floats, row_stride: int, rows: int, width: int, activation: Activation) -> None:
+    """Any longer activation follows while the sums are in cache, in a loop with registers for its constants."""
+    whole = rows // 4 * 4
+    for column in range(0, width, LANES):
+        first = whole if column + LANES <= width else 0
+        at = y + column
+        for _ in range(first // 4):
+            store_tile(at, row_stride, activate(load_tile(zero_tile(4, 1), at, row_stride), activation))
+            at += 4 * row_stride
+        for _ in range(first, rows):
+            store_first(at, activate(load_first(at, width - column, 0.0), activation), width - column)
+            at += row_stride
+
+
+@inline
+def activate_floats(y: Floats, x: Floats, count: int, activation: Activation) -> None:
+    """Four vectors at a time, as one hides no latency."""
+    for at in range(0, count - 4 * LANES + 1, 4 * LANES):
+        store_tile(y + at, 0, activate(load_tile(zero_tile(1, 4), x + at, 0), activation))
+    for at in range(count - count % (4 * LANES), count, LANES):
+        store_first(y + at, activate(load_first(x + at, count - at, 0.0), activation), count - at)

@@ -138,9 +138,10 @@ def _entry(function: Callable[..., Any], variant: Mapping[str, Any]) -> Any:
 def optimised_module(function: Callable[..., Any], variant: Mapping[str, Any], symbol: str) -> binding.ModuleRef:
     compiled = _entry(function, variant)
     # Numba's functions return through their first argument, and report exceptions, which kernels never raise.
+    # Without builtins, no loop becomes a call of memcpy, around which every vector register would be spilled.
     module = binding.parse_assembly(
         f"""{compiled.library.get_llvm_str()}
-        define i64 @{symbol}(i64 %block, i64 %start, i64 %stop, i64 %thread) {{
+        define i64 @{symbol}(i64 %block, i64 %start, i64 %stop, i64 %thread) "no-builtins" {{
             %result = alloca i64
             %exception = alloca ptr
             call i32 @"{compiled.fndesc.mangled_name}"(

@@ -184,9 +184,16 @@ def _store_first(builder: Any, target: Value, value: _Tile, count: Value) -> Non
     with builder.if_else(builder.icmp_signed(">=", count, I64(LANES)), likely=True) as (whole, part):
         with whole:
             builder.store(value[0], address, align=4)
-        with part:
-            arguments = value[0], address, I32(4), _first_lanes(builder, count)
-            _call(builder, f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), *arguments)
+        with part, builder.if_then(builder.icmp_signed(">", count, I64(0))):
+            # By halves: NEON has no masked store, and some x86 cores take dozens of cycles over theirs.
+            rest, size = value[0], LANES // 2
+            while size:
+                low, high = (shuffle(builder, rest, rest, range(start, start + size)) for start in (0, size))
+                is_due = builder.icmp_signed("!=", builder.and_(count, I64(size)), I64(0))
+                with builder.if_then(is_due):
+                    done = builder.gep(target, [builder.and_(count, I64(-2 * size))])
+                    builder.store(low, builder.bitcast(done, low.type.as_pointer()), align=4)
+                rest, size = builder.select(is_due, high, low), size // 2
 
 
 @_lowers(simd.load_strided)
@@ -266,18 +273,22 @@ def _add_row_products(builder: Any, tile: _Tile, rows: _Tile, index: Value, fact
     return [_math("fmuladd")(builder, value, factors[0], total) for value, total in zip(values, tile)]
 
 
-def _opaque(builder: Any, pointer: Value) -> Value:
-    """Hides where a pointer came from. LLVM would give each its own register, and then spill them."""
-    return builder.asm(ir.FunctionType(pointer.type, [pointer.type]), "", "=r,0", [pointer], side_effect=False)
+def _opaque(builder: Any, pointer: Value, after: Value) -> Value:
+    """The pointer, as if made from the vector `after`. LLVM would else load all values first, and spill them."""
+    if not (IS_X86 or IS_ARM):
+        return pointer
+    operands = [pointer, builder.extract_element(after, I32(0))]
+    prototype = ir.FunctionType(pointer.type, [pointer.type, F32])
+    return builder.asm(prototype, "", f"=r,0,{'w' if IS_ARM else 'x'}", operands, side_effect=False)
 
 
 def _add_correlation(
     builder: Any, tile: _Tile, taps: _Tile, stride: _Tile, source: Value, step: Value, *padded: Value
 ) -> list[Value]:
-    sums = list(tile)
-    for at in range((len(tile) - 1) * len(stride) + len(taps)):
-        address, source = source, _opaque(builder, builder.gep(source, [step]))
-        if padded:
+    sums, reach = list(tile), (len(tile) - 1) * len(stride) + len(taps)
+    for at in range(reach):
+        address = source
+        if padded and not len(taps) // 2 <= at < reach - len(taps) // 2:
             first, stop, padding = padded
             is_inside = builder.icmp_unsigned("<", builder.sub(I64(at), first), builder.sub(stop, first))
             address = builder.select(is_inside, address, padding)
@@ -285,6 +296,7 @@ def _add_correlation(
         for row in range(len(tile)):
             if 0 <= (tap := at - row * len(stride)) < len(taps):
                 sums[row] = _math("fmuladd")(builder, value, taps[tap], sums[row])
+        source = _opaque(builder, builder.gep(source, [step]), sums[min(at // len(stride), len(tile) - 1)])
     return sums
 
 
@@ -378,7 +390,13 @@ def _zero_tile(rows: Any, vectors: Any) -> tuple[Any, Any]:
 
 def _stack(kind: Any, element: Any) -> Callable[[Any], tuple[Any, Any]]:
     def typer(count: Any) -> tuple[Any, Any]:
-        return kind(count), lambda context, builder, *_: cgutils.alloca_once(builder, element, count.literal_value)
+        def lower(context: Any, builder: Any, *_: object) -> Value:
+            with builder.goto_entry_block():
+                room = builder.alloca(element, count.literal_value)
+            room.align = 4 * LANES
+            return room
+
+        return kind(count), lower
 
     return typer
 
