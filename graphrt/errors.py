@@ -18,6 +18,9 @@ class Error(Exception):
         self.place = self.place or place
         return self
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.message, self.place)
+
     def __str__(self) -> str:
         return f"{self.place}: {self.message}" if self.place else self.message
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from os import PathLike
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 from graphrt.errors import GraphError, unknown
 from graphrt.op import Node
-from graphrt.tensor import Constant, Input, Tensor
+from graphrt.tensor import Constant, Input, Tensor, frozen
 
 _Named = TypeVar("_Named", Node, Tensor)
 
@@ -94,11 +94,34 @@ class Graph:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Graph) and (self is other or self._contents() == other._contents())
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """As a flat list, since following the edges would overflow the stack."""
+        sources = [*self.inputs.values(), *self.constants]
+        numbers = {
+            tensor: at for at, tensor in enumerate([*sources, *(t for node in self.nodes for t in node.outputs)])
+        }
+        nodes = [
+            (node.op, [t and numbers[t] for t in node.inputs], node.site, [t.name for t in node.outputs])
+            for node in self.nodes
+        ]
+        return _unpickled, (sources, nodes, {name: numbers[tensor] for name, tensor in self.outputs.items()})
+
     def __hash__(self) -> int:
         return hash((len(self.nodes), *self.outputs))
 
     def __repr__(self) -> str:
         return f"<Graph of {len(self.nodes)} nodes: {self.inputs} -> {self.outputs}>"
+
+
+def _unpickled(tensors: list[Tensor], nodes: list[Any], outputs: dict[str, int]) -> Graph:
+    inputs = [tensor for tensor in tensors if isinstance(tensor, Input)]
+    for constant in tensors[len(inputs) :]:
+        frozen(cast(Constant, constant).value)
+    for op, numbers, site, names in nodes:
+        for tensor, name in zip(Node(op, [None if at is None else tensors[at] for at in numbers], site).outputs, names):
+            tensor.name = name
+            tensors.append(tensor)
+    return Graph({name: tensors[at] for name, at in outputs.items()}, inputs=inputs, keep=tensors)
 
 
 def _nodes_behind(tensors: Iterable[Tensor]) -> tuple[Node, ...]:

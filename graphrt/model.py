@@ -32,13 +32,14 @@ class Model:
         self._needed = Graph(graph.outputs, inputs=()).inputs.keys()
         self._plans: OrderedDict[object, tuple[Plan, list[Workspace]]] = OrderedDict()
         self._planning = threading.Lock()
+        self._compile_again = functools.partial(compile, graph)
         if all(tensor.is_static or tensor.default for tensor in graph.inputs.values()):
             self.plan()
 
     def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, Array]:
         """The outputs by name, as arrays that are the caller's own."""
         declared = self.graph.inputs
-        if not isinstance(inputs, Mapping):
+        if type(inputs) is not dict and not isinstance(inputs, Mapping):
             raise InputError(f"run takes a mapping with the inputs {list(declared)}, got a {type(inputs).__name__}")
         arrays = {}
         for name, given in inputs.items():
@@ -56,6 +57,10 @@ class Model:
         outputs = workspace.run(arrays)
         idle.append(workspace)
         return outputs
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """As the call that made it. Plans and kernels belong to one machine."""
+        return self._compile_again, ()
 
     def plan(self, shapes: Mapping[str, Sequence[int]] | None = None) -> Plan:
         """The plan for these input shapes; an input that is left out takes its default shape."""
@@ -99,6 +104,8 @@ def compile(
     """
     if not isinstance(graph, Graph):
         raise Error(f"compile takes a Graph, got a {type(graph).__name__}; graphrt.load reads one from a file")
+    switches = {"fallback": fallback, "optimize": optimize, "reuse_memory": reuse_memory, "debug_memory": debug_memory}
+    again = functools.partial(compile, graph, backend, threads=threads, **switches)
     if threads is None:
         threads = available_cores()
     elif not isinstance(threads, int) or isinstance(threads, bool) or not 1 <= threads <= _MOST_THREADS:
@@ -106,4 +113,6 @@ def compile(
     preference = Preference(backend, fallback)
     compile_inner = functools.cache(lambda inner: Model(inner, preference, options).run)
     options: Options = Options(threads, compile_inner, optimize, reuse_memory, debug_memory)
-    return Model(graph, preference, options)
+    model = Model(graph, preference, options)
+    model._compile_again = again
+    return model

@@ -57,7 +57,8 @@ class Scheduler:
         """Let each backend rewrite the nodes that are its own."""
         for backend in self._preference.backends:
             for backend_pass in backend.passes:
-                graph = simplify(backend_pass(graph, partial(self._owns, backend)))
+                rewritten = backend_pass(graph, partial(self._owns, backend))
+                graph = graph if rewritten is graph else simplify(rewritten)
         return rewrite(rewrite(graph, self._fold_constant), self._drop_idle_transpose)
 
     def _drop_idle_transpose(self, node: Node, read_once: ReadOnce) -> Replacement:

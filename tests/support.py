@@ -44,3 +44,10 @@ def run_op(backend, op, *arrays, **options):
 
 def published(name):
     return read_published(SHARED / "models" / name)
+
+
+def iou(a, b):
+    """Of each box of `a` with each of `b`."""
+    a, b = np.reshape(a, (-1, 1, 4)), np.reshape(b, (-1, 4))
+    common = (np.minimum(a[..., 2:], b[:, 2:]) - np.maximum(a[..., :2], b[:, :2])).clip(0).prod(-1)
+    return common / ((a[..., 2:] - a[..., :2]).prod(-1) + (b[:, 2:] - b[:, :2]).prod(-1) - common)

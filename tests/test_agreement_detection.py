@@ -193,7 +193,11 @@ def test_multiclass_nms(op, rng, kind, counts, classes, shares_boxes, is_dense):
     sets = 1 if shares_boxes else classes
     boxes = boxes_of(rng, *rows, sets).reshape(*rows, 4 * sets)
     boxes = spoiled(rng, boxes) if kind == "broken" else boxes
-    assert_backends_agree(op, boxes, scores_of(rng, kind, *rows, classes), None if is_dense else np.int32(counts))
+    op = op.replace(method="weighted") if op.score_threshold >= 0 and rng.random() < 0.25 else op
+    landmarks = normal(rng, *rows, 2 * rng.integers(7)) if rng.random() < 0.5 else None
+    assert_backends_agree(
+        op, boxes, scores_of(rng, kind, *rows, classes), None if is_dense else np.int32(counts), landmarks
+    )
 
 
 @given(generators, score_kinds, st.integers(1, 4), st.integers(1, 3), top_ks, flags)

@@ -65,7 +65,7 @@ def test_a_label_stays_text_in_the_table(folder):
     ("arguments", "status", "message"),
     [
         (["run", "wechat_qr_sd", "photos"], 2, "did you mean 'wechat_qr_ssd'"),
-        (["run", "wechat_qr_ssd", "photos"], 2, "cannot find 'detect.prototxt'"),
+        (["run", "wechat_qr_ssd", "photos", "--weights", "."], 2, "cannot find 'detect.prototxt'"),
         (["run", "rpn_proposal", "photos"], 2, "takes tensors, not pictures"),
         (["run", "rpn_proposal"], 2, "missing input 'scores'"),
         (["run", "d.yaml", "photos", "--conf", "0.5"], 2, "unknown parameter 'conf'"),

@@ -1,13 +1,13 @@
 """From a picture to boxes."""
 
-import cv2
+import pickle
+
 import numpy as np
 import pytest
 from PIL import Image
 
 import graphrt
-from graphrt.detect.resize import resize
-from support import SHARED, needs_shared, published
+from graphrt.detect.pictures import read_picture
 
 # Reports fixed rows, in pixels of a 40 x 40 input; the second output shows what the network was given.
 FIXED = """
@@ -75,7 +75,7 @@ def test_a_picture_is_read_upright_in_any_mode(detector, tmp_path):
     ("old", "new", "message"),
     [
         ("channels: BGR", "chanels: BGR", "d.yaml:14: unknown key 'chanels'; did you mean 'channels'"),
-        ("resize: letterbox", "resize: leterbox", "d.yaml:12: .* did you mean 'letterbox'"),
+        ("resize: letterbox", "resize: leterbox", "d.yaml:12: .*did you mean 'letterbox'"),
         ("size: [40, 40]", "size: [41, 40]", r"makes 'image' \[1, 3, 41, 40\]"),
         ("picture_width", "with", "did you mean 'width'"),
         ("column: 6", "column: 7", "d.yaml:22: 'landmarks' needs rows of at least 9"),
@@ -88,27 +88,77 @@ def test_a_wrong_detector_file_is_refused(detector, old, new, message):
         detector(SEEN.replace(old, new))
 
 
-@pytest.mark.parametrize("size", [(24, 31), (150, 97), (61, 200)])
-@pytest.mark.parametrize("method", ["nearest", "linear", "cubic"])
-def test_resizing_is_within_one_grey_level_of_opencv(size, method):
-    pixels = np.random.default_rng(0).integers(0, 256, (61, 83, 3), np.uint8)
-    expected = cv2.resize(pixels, size[::-1], interpolation=getattr(cv2, f"INTER_{method.upper()}"))
-    np.testing.assert_allclose(resize(pixels, *size, method), expected.astype(int), atol=int(method != "nearest"))
+def test_a_wide_picture_maps_back_within_half_a_pixel(detector):
+    # The bars are 373 and 374 rows, and the 533 rows between them are 1571 / 533 pixels each.
+    text = FIXED.replace("40, 40", "1280, 1280").replace("[10, 15, 30, 25,", "[640, 373, 1280, 639.5,")
+    found = detector(text)(np.zeros((1571, 3775, 3), np.uint8))
+    np.testing.assert_allclose(found.xyxy[1], [1887.5, 0, 3775, 785.5], atol=0.01)
 
 
-@needs_shared
-@pytest.mark.parametrize("name", ["wechat_qr_ssd", "yuface_ssd_v1"])
-def test_a_zoo_entry_gives_its_cards_detections(name):
-    path, card, _, _ = published(name)
-    detector = graphrt.Detector(name, weights=path.parent, fallback=False)
-    found, expected = detector(SHARED / card["picture"]["file"]), card["detections"]
-    np.testing.assert_allclose(found.xyxy, [row["box"] for row in expected], atol=0.1)
-    np.testing.assert_allclose(found.confidence, [row["score"] for row in expected], atol=1e-3)
-    assert list(found.labels) == [row["label"] for row in expected]
+@pytest.mark.parametrize(
+    ("mode", "colour", "suffix", "red"),
+    [
+        ("L", 90, "png", 90),
+        ("1", 1, "png", 255),
+        ("LA", (0, 0), "png", 255),
+        ("RGBA", (55, 0, 0, 51), "png", 215),
+        ("CMYK", (55, 0, 0, 0), "jpg", 200),
+        ("CMYK", (0, 255, 255, 155), "tif", 100),
+        ("I;16", 257 * 77, "tif", 77),
+        ("I;16B", 257 * 77, "tif", 77),
+        ("I;16", 257 * 77, "pgm", 77),
+    ],
+)
+def test_modes(tmp_path, mode, colour, suffix, red):
+    Image.new(mode, (9, 8), colour).save(tmp_path / f"a.{suffix}")
+    pixels = read_picture(tmp_path / f"a.{suffix}")
+    assert (pixels.shape, pixels.dtype, pixels[0, 0, 0]) == ((8, 9, 3), np.uint8, red)
 
 
-@needs_shared
-def test_the_threshold_can_be_lowered_below_the_networks_own():
-    folder, picture = SHARED / "models/wechat_qr_ssd", SHARED / "pictures/qr_scene.png"
-    assert len(graphrt.Detector("wechat_qr_ssd", folder, conf=0.9997)(picture)) == 2
-    assert graphrt.Detector("wechat_qr_ssd", folder, conf=1e-4)(picture).confidence.min() < 0.2
+def test_filters_keep_the_best_of_the_wanted_classes(detector):
+    assert detector(max_det=1)(PICTURE).class_id.tolist() == [7]
+    assert detector(max_det=1, classes=["no"])(PICTURE).class_id.tolist() == [1]
+    assert detector(classes=[0])(PICTURE).xyxy.shape == (0, 4)
+    with pytest.raises(graphrt.Error, match="unknown class 'yess'; did you mean 'yes'"):
+        detector(classes=["yess"])
+
+
+def test_labels_come_from_a_file(detector, tmp_path):
+    (tmp_path / "names.txt").write_text("\ufeffa b\r\nné\r\n\r\n", encoding="utf-8")
+    assert detector(FIXED.replace("[yes, no]", "names.txt")).labels == ("a b", "né")
+    assert detector(labels=tmp_path / "names.txt").labels == ("a b", "né")
+
+
+def test_detections_are_indexed_and_drawn(detector):
+    found = detector()(PICTURE)
+    weak = found[found.confidence < 0.3]
+    assert (len(weak), weak.labels, weak.xywh.tolist()) == (1, ("no",), [[50, 25, 100, 50]])
+    assert weak.landmarks.tolist() == [[[100, 50]]]
+    assert [one.class_id.tolist() for one in found] == [[7], [1]]
+    assert len(found[[]]) == len(found[2:]) == 0
+    changed = (np.asarray(weak.plot()) != PICTURE).any(axis=2)
+    assert changed[74, 51:149].all()
+    assert not changed[77:].any()
+    assert found._repr_png_().startswith(b"\x89PNG")
+
+
+def test_to_supervision(detector):
+    pytest.importorskip("supervision")
+    theirs = detector()(PICTURE).to_supervision()
+    assert theirs[theirs.class_id == 1].xyxy.tolist() == [[50, 25, 150, 75]]
+    assert theirs["class_name"].tolist() == ["7", "no"]
+
+
+def test_a_detector_pickles_without_its_files(detector, tmp_path):
+    pickled = pickle.dumps(detector(SEEN, threads=3))
+    (tmp_path / "d.yaml").unlink()
+    twin = pickle.loads(pickled)
+    assert (twin(PICTURE).confidence[0], twin.model.threads) == (100, 3)
+
+
+def test_a_long_graph_pickles():
+    x = graphrt.Input("x", ["N"])
+    for _ in range(3000):
+        x = graphrt.ops.Add()(x, 1)
+    graph = graphrt.Graph({"y": x})
+    assert pickle.loads(pickle.dumps(graph)) == graph

@@ -1,6 +1,7 @@
 """The planner, its verifier, aliasing, and the debug mode."""
 
 import ctypes
+import gc
 import itertools
 import tracemalloc
 import weakref
@@ -142,3 +143,16 @@ def test_ssd_memory(name):
     tracemalloc.stop()
     assert allocated < 100_000
     np.testing.assert_array_equal(held, kept)
+
+
+def test_a_dropped_plan_frees_its_arena_without_the_garbage_collector():
+    model = graphrt.compile(graphrt.Graph({"y": ops.ReduceMax()(ops.Relu()(graphrt.Input("x", ["N"])))}))
+    gc.disable()
+    tracemalloc.start()
+    try:
+        for extra in range(40):
+            model.run({"x": np.zeros(250_000 + extra, np.float32)})
+        assert tracemalloc.get_traced_memory()[0] < 12e6  # Eight plans of 1 MB are kept.
+    finally:
+        tracemalloc.stop()
+        gc.enable()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import graphrt
-from support import BACKENDS, needs_shared, published
+from support import BACKENDS, iou, needs_shared, published
 
 pytestmark = needs_shared
 SSDS = ["wechat_qr_ssd", "yuface_ssd_v1"]
@@ -57,10 +57,7 @@ def test_the_quantised_two_stage_detector_finds_the_same_people(backend, optimiz
         :, 3:
     ]
     rows = reference["output/detection_out"].reshape(-1, 7)
-    wanted = rows[rows[:, 2] > 0.6, None, 3:]
-    common = (np.minimum(wanted[..., 2:], found[:, 2:]) - np.maximum(wanted[..., :2], found[:, :2])).clip(0).prod(-1)
-    areas = [(boxes[..., 2:] - boxes[..., :2]).prod(-1) for boxes in (wanted, found)]
-    best = (common / (areas[0] + areas[1] - common)).max(axis=1)
+    best = iou(rows[rows[:, 2] > 0.6, 3:], found).max(axis=1)
     assert len(best) == 12
     assert (best > 0.5).sum() >= 10
     assert (best > 0.9).sum() >= 4

@@ -5,7 +5,7 @@ import os
 from importlib import import_module
 from pathlib import Path
 
-SUITES = ("networks", "nodes", "scaling", "startup")
+SUITES = ("networks", "pipelines", "nodes", "scaling", "startup")
 
 
 def main() -> None:

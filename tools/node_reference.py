@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 from graphrt import Op, ops
 from graphrt.attributes import REQUIRED, Attribute, ByDialect
 
-_DETECTION = ("boxes", "priors", "proposals", "rois", "suppression")
+_DETECTION = ("pictures", "heads", "boxes", "priors", "proposals", "rois", "suppression")
 _NOTE = "<!-- Written by tools/node_reference.py from the declarations in graphrt/ops. -->\n\n"
 
 

@@ -8,15 +8,17 @@ from graphrt_numba.functions import (
     boxes,
     depthwise,
     elementwise,
+    heads,
     lookup,
     matrices,
     normalization,
+    pictures,
     rois,
     shapes,
     sliding,
     suppression,
 )
-from graphrt_numba.fusion import fuse_epilogues, fuse_separable, stack_concats
+from graphrt_numba.fusion import fuse_epilogues, fuse_separable, fuse_suppression, stack_concats
 from graphrt_numba.layout import to_channels_last
 from graphrt_numba.warm_up import warm_up
 
@@ -28,9 +30,11 @@ backend = Backend(
             boxes,
             depthwise,
             elementwise,
+            heads,
             lookup,
             matrices,
             normalization,
+            pictures,
             rois,
             shapes,
             sliding,
@@ -39,7 +43,7 @@ backend = Backend(
         for op, factory in family.FUNCTIONS.items()
     }
     | {ops.If: create_if()},
-    passes=(to_channels_last, fuse_epilogues, fuse_separable, stack_concats),
+    passes=(to_channels_last, fuse_epilogues, fuse_separable, stack_concats, fuse_suppression),
     chain=chain,
     warm_up=warm_up,
 )

@@ -34,6 +34,8 @@ class NativeFunction(Function):
         self.node = node
         self.context = context
         self.calls: list[Call] = []
+        self.counts_at = -1
+        """The output that says how many rows there are in those whose number depends on the data."""
         self.explain: Callable[..., None] | None = None
         """Given the input arrays, raises the error for what a kernel found wrong with them."""
 
@@ -105,10 +107,9 @@ class _Bound:
         self._trimmed = [not tensor.is_static for tensor in function.node.outputs]
 
     def results(self) -> list[Array] | None:
-        """Outputs with a data-dependent number of rows are followed by `counts`, which says how many."""
         if not any(self._trimmed):
             return None
-        rows = sum(self._outputs[-1].array.tolist())
+        rows = sum(self._outputs[self.function.counts_at].array.tolist())
         return [buffer.array[:rows] if trim else buffer.array for buffer, trim in zip(self._outputs, self._trimmed)]
 
     def fail(self) -> None:

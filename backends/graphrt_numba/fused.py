@@ -69,3 +69,17 @@ class Activated(_Wrapper, private=True):
 
     def infer(self, a: Tensor, b: Tensor, c: Tensor | None = None) -> Tensor:
         return Tensor(self.layer.infer(a, b, c).shape)
+
+
+class Suppressed(_Wrapper, private=True):
+    """The MulticlassNMS `layer` on a `head`'s candidates. Their number then stays inside one native walk."""
+
+    head: Op
+    has_landmarks: bool
+
+    @property
+    def label(self) -> str:
+        return f"{self.head.op_name}+{self.layer.op_name}"
+
+    def infer(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        return tuple(self.layer.infer(*self.head.infer(*tensors)[: 3 + self.has_landmarks]))

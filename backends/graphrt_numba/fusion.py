@@ -1,18 +1,24 @@
 """Joins layers, so that what passes between them stays in registers or in cache."""
 
 from collections.abc import Callable
+from types import UnionType
 from typing import TypeGuard
 
 from graphrt import Graph, Node, Op, Tensor, ops
+from graphrt.ops.heads import HEADS
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt_numba.functions.depthwise import BAND_FLOATS, is_usual
 from graphrt_numba.functions.elementwise import activation_of
 from graphrt_numba.functions.matrices import has_plain_bias
 from graphrt_numba.functions.sliding import CONVOLUTIONS, is_channelwise
-from graphrt_numba.fused import Activated, ChannelsLast, Separable
+from graphrt_numba.fused import Activated, ChannelsLast, Separable, Suppressed
 from graphrt_numba.kernels.vectors import Activation
 
 _SEVERAL_BANDS = 3 * BAND_FLOATS * 4
+
+
+def _has(graph: Graph, kind: type[Op] | UnionType) -> bool:
+    return any(isinstance(node.op, kind) for node in graph.nodes)
 
 
 def fuse_epilogues(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
@@ -30,7 +36,7 @@ def fuse_epilogues(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
                     return fused.outputs
         return None
 
-    return rewrite(graph, rule)
+    return rewrite(graph, rule) if _has(graph, ChannelsLast | ops.Gemm) else graph
 
 
 def _is_open_convolution(op: Op) -> TypeGuard[ChannelsLast]:
@@ -71,7 +77,7 @@ def stack_concats(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
             stacks[x] = ops.Concat(axis=0).named(concat.name)(first, *rest)
         return Node(node.op.replace(parts=1 + len(rest)), [stacks[x], *node.inputs[1:]], node.site).outputs
 
-    return rewrite(graph, rule)
+    return rewrite(graph, rule) if _has(graph, ChannelsLast) else graph
 
 
 def fuse_separable(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
@@ -87,7 +93,21 @@ def fuse_separable(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
         inputs = [x, node.input("weights"), node.input("bias"), node.input("residual"), *first_parameters]
         return Node(Separable(layer=node.op, first=between.node.op), inputs, node.site).outputs
 
-    return rewrite(graph, rule)
+    return rewrite(graph, rule) if _has(graph, ChannelsLast) else graph
+
+
+def fuse_suppression(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
+    def rule(node: Node, read_once: ReadOnce) -> Replacement:
+        head = node.operands[0].node if isinstance(node.op, ops.MulticlassNMS) and is_mine(node) else None
+        if not (head and isinstance(head.op, HEADS) and is_mine(head) and all(map(read_once, node.operands))):
+            return None
+        if node.inputs not in (head.outputs, head.outputs[:3]):
+            return None
+        return Node(
+            Suppressed(layer=node.op, head=head.op, has_landmarks=len(node.inputs) == 4), head.inputs, node.site
+        ).outputs
+
+    return rewrite(graph, rule) if _has(graph, ops.MulticlassNMS) else graph
 
 
 def _convolution(node: Node) -> ops.Conv | None:

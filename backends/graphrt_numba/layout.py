@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from graphrt import Constant, Graph, Node, Op, Tensor, ops
+from graphrt.ops.heads import HEADS
 from graphrt.passes.fold_affine import as_affine
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt_numba.functions.elementwise import ELEMENTWISE
@@ -123,6 +124,10 @@ def to_channels_last(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
             is_wide = isinstance(channels := maps[0].shape[1], int) and channels >= LANES
             if is_wide and any(map(_is_transposed, maps)):
                 return RoisOfChannelsLast(layer=node.op)(*map(_last, maps), rois)
+        if isinstance(node.op, HEADS) and node.op.layout == "NCHW" and is_mine(node):
+            if all(map(_is_transposed, node.operands)):
+                return node.op.replace(layout="NHWC")(*map(_last, node.operands))
+            return None
         if node.operands and node.outputs[0].rank == 3 and is_mine(node) and (flat := _on_flat_maps(node)):
             return _SWAP.named(f"{node.name}:ncl")(flat)
         y = convert(node) if node.outputs[0].rank == 4 and is_mine(node) else None

@@ -17,6 +17,9 @@ from graphrt_numba.native.cpu import LANES, REGISTERS
 
 __all__ = ["LANES", "REGISTERS"]
 
+BYTE_LANES = 32
+"""Bytes that are compared at once, on any machine."""
+
 _Element = TypeVar("_Element")
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -41,6 +44,10 @@ class Ints(Pointer[int]):
 
 class Int32s(Pointer[int]):
     pass
+
+
+class Bytes(Pointer[int]):
+    """Of uint8."""
 
 
 class Mask:
@@ -230,6 +237,21 @@ def max_lanes(value: Vec) -> float:
 @_primitive
 def lane_bits(mask: Mask) -> int:
     """Bit i is lane i."""
+
+
+@_primitive
+def load_bytes(source: Bytes, stride: int, flip: int) -> Vec:
+    """Lane i is `source[i * stride] ^ flip`."""
+
+
+@_primitive
+def load_pixels(source: Bytes, offsets: Ints) -> tuple[Vec, Vec, Vec]:
+    """Lane i of the three vectors has the three bytes at `source + offsets[i]`."""
+
+
+@_primitive
+def bytes_at_least(source: Bytes, step: int, count: int, flip: int, floor: int) -> int:
+    """Bit i of BYTE_LANES says whether `source[i + k * step] ^ flip >= floor` for any k below `count`."""
 
 
 # Tiles. `like` gives the shape and nothing else.

@@ -7,14 +7,17 @@ from typing import Any
 from graphrt import Op, ops
 from graphrt.backend import Backend, Factory, NumpyFunction, from_numpy
 from graphrt.backend import function_helpers as helpers
+from graphrt.ops.heads import HEADS
 from graphrt_numpy import (
     activations,
     boxes,
     convolution,
     elementwise,
+    heads,
     indexing,
     matrices,
     normalization,
+    pictures,
     priors,
     proposals,
     reductions,
@@ -36,12 +39,14 @@ _DETECTION: dict[type[Op], tuple[Callable[[Any], Factory], Callable[..., Any]]] 
     ops.MultiScaleRoIAlign: (helpers.create_roi_pooling, rois.pool_rois),
     ops.NMSRotated: (helpers.create_non_max_suppression, suppression.non_max_suppression),
     ops.NonMaxSuppression: (helpers.create_non_max_suppression, suppression.non_max_suppression),
+    ops.PreparePicture: (helpers.create_prepare_picture, pictures.prepare_picture),
     ops.PriorBox: (helpers.create_prior_box, priors.prior_box),
     ops.PriorBoxClustered: (helpers.create_prior_box, priors.prior_box),
     ops.Proposal: (helpers.create_proposal, proposals.proposal),
     ops.PSROIPooling: (helpers.create_roi_pooling, rois.pool_rois),
     ops.RoIAlign: (helpers.create_roi_pooling, rois.pool_rois),
     ops.RoIPool: (helpers.create_roi_pooling, rois.pool_rois),
+    **dict.fromkeys(HEADS, (helpers.create_head_decode, heads.decode_head)),
 }
 _LAYERS = (
     activations,

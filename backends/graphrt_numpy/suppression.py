@@ -8,10 +8,10 @@ import numpy as np
 from graphrt.backend.checks import check_counts, check_iou_threshold
 from graphrt.backend.params.suppression import (
     CENTRES,
-    HARD,
     MATRIX,
     ROTATED,
     SOFT,
+    WEIGHTED,
     DetectionOutputParams,
     MulticlassParams,
     NmsParams,
@@ -77,23 +77,50 @@ def detection_output(p: DetectionOutputParams, loc: Array, conf: Array, priors: 
     return np.concatenate(detections), np.array([len(rows) for rows in detections[1:]], int)
 
 
-def multiclass_nms(p: MulticlassParams, boxes: Array, scores: Array, row_counts: Array = None) -> tuple[Array, ...]:
+def multiclass_nms(
+    p: MulticlassParams, boxes: Array, scores: Array, row_counts: Array = None, landmarks: Array = None
+) -> tuple[Array, ...]:
     s = p.selection
     if row_counts is None:
         row_counts = np.full(len(scores), scores.shape[1])
     scores = scores.reshape(-1, s.classes)
     boxes = boxes.reshape(len(scores), boxes.shape[-1] // 4, 4)
+    landmarks = scores[:, :0] if landmarks is None else landmarks.reshape(len(scores), landmarks.shape[-1])
     check_counts(row_counts, len(scores), "row_counts")
     is_candidate = _candidates(s, boxes, scores) & (sides(boxes, s.nms.offset) >= p.min_size).all(axis=-1)
-    method = {HARD: partial(_hard, s), SOFT: partial(_soft, p), MATRIX: partial(_matrix, p)}[p.method]
+    method = {SOFT: partial(_soft, p), MATRIX: partial(_matrix, p)}.get(p.method, partial(_hard, s))
 
-    detections, indices = [np.zeros((0, 6))], [np.zeros(0, int)]
+    detections, indices = [np.zeros((0, 6 + landmarks.shape[1]))], [np.zeros(0, int)]
     for stop, count in zip(np.cumsum(row_counts), row_counts):
         image = slice(stop - count, stop)
         rows, labels, kept_scores = _select(s, boxes[image], scores[image], is_candidate[image], method)
-        detections.append(np.column_stack([boxes[image][rows, labels % boxes.shape[1]], kept_scores, labels]))
+        points = np.hstack([boxes[image][rows, labels % boxes.shape[1]], landmarks[image][rows]])
+        if p.method == WEIGHTED:
+            _merge(
+                s,
+                points,
+                rows * s.classes + labels,
+                boxes[image],
+                landmarks[image],
+                np.where(is_candidate, scores, np.nan)[image],
+            )
+        detections.append(np.column_stack([points[:, :4], kept_scores, labels, points[:, 4:]]))
         indices.append(image.start + rows)
     return np.concatenate(detections), np.concatenate(indices), np.array(list(map(len, indices[1:])), int)
+
+
+def _merge(s: Selection, points: Array, kept: Array, boxes: Array, landmarks: Array, scores: Array) -> None:
+    """Replace each kept candidate's `points` by their weighted mean, where that is a number."""
+    order, scores, groups = ranked(scores.reshape(-1), True), scores.reshape(-1), 1 if s.one_group else s.classes
+    for group in np.unique(kept % groups):
+        waiting = order[order % groups == group][: s.top_k]
+        for row in np.flatnonzero(kept % groups == group):
+            rows, labels = divmod(waiting, s.classes)
+            theirs = np.hstack([boxes[rows, labels % boxes.shape[1]], landmarks[rows]])
+            joins = (iou(points[row, :4], theirs[:, :4], s.nms) > s.nms.iou_threshold) | (waiting == kept[row])
+            weights, waiting = scores[waiting[joins], None], waiting[~joins]
+            mean = (weights * theirs[joins]).cumsum(axis=0)[-1] / weights.cumsum()[-1]
+            points[row] = np.where(np.isfinite(mean), mean, points[row])
 
 
 def _soft(p: MulticlassParams, boxes: Array, scores: Array, group: Array) -> tuple[Array, Array]:

@@ -15,6 +15,7 @@ from graphrt.op import Node, Op
 from graphrt.tensor import Array
 
 log = logging.getLogger("graphrt.backend")
+_word_at = ctypes.c_size_t.from_address
 
 
 class Buffer:
@@ -32,7 +33,8 @@ class Buffer:
 
     def point_to(self, array: Array) -> None:
         self.array = array
-        self._address.value = array.ctypes.data
+        # NumPy's ABI has the data pointer first in the object. `array.ctypes.data` takes ten times as long.
+        self._address.value = _word_at(id(array) + object.__basicsize__).value
 
 
 Run: TypeAlias = Callable[[], Sequence[Array] | None]

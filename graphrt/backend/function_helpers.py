@@ -12,6 +12,8 @@ from graphrt import ops
 from graphrt.backend.api import Context, Factory, Function, Validate
 from graphrt.backend.numpy_function import NumpyFunction
 from graphrt.backend.params.boxes import BoxClipParams, BoxDecodeParams, box_clip_params, box_decode_params
+from graphrt.backend.params.heads import HeadParams, head_params
+from graphrt.backend.params.pictures import PictureParams, picture_params
 from graphrt.backend.params.priors import Grid, PriorParams, anchor_grid, prior_params
 from graphrt.backend.params.proposals import ProposalSetup, generate_proposals_setup, proposal_setup
 from graphrt.backend.params.rois import RoiParams, roi_params
@@ -26,6 +28,7 @@ from graphrt.backend.params.suppression import (
     nms_params,
 )
 from graphrt.op import Node, Op
+from graphrt.ops.heads import HEADS
 from graphrt.tensor import Array
 
 _Params = TypeVar("_Params")
@@ -88,6 +91,14 @@ def create_collect_proposals(kernel: Kernel[CollectParams], validate: Validate |
 
 def create_roi_pooling(kernel: Kernel[RoiParams], validate: Validate | None = None) -> Factory:
     return _create((ops.RoIAlign, ops.MultiScaleRoIAlign, ops.RoIPool, ops.PSROIPooling), roi_params, kernel, validate)
+
+
+def create_head_decode(kernel: Kernel[HeadParams], validate: Validate | None = None) -> Factory:
+    return _create(HEADS, head_params, kernel, validate)
+
+
+def create_prepare_picture(kernel: Kernel[PictureParams], validate: Validate | None = None) -> Factory:
+    return _create((ops.PreparePicture,), picture_params, kernel, validate)
 
 
 def create_if() -> Factory:

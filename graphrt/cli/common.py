@@ -8,13 +8,14 @@ import re
 import sys
 import traceback
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import graphrt
+from graphrt.text import printable
 
 if TYPE_CHECKING:
     from graphrt.tensor import Array
@@ -46,7 +47,6 @@ _GRAPH_OPTIONS = (
     click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="Any parameter of the model."),
     click.option("--cut-inputs", metavar="A,B", help="Start the graph at these tensors."),
     click.option("--cut-outputs", metavar="A,B", help="End the graph at these tensors."),
-    debug_option,
 )
 
 
@@ -63,18 +63,44 @@ class ModelChoice:
     no_fallback: bool = False
     no_optimize: bool = False
     threads: int | None = None
+    classes: str | None = None
+    max_det: int | None = None
+    labels: str | None = None
 
     def graph(self) -> graphrt.Graph:
+        if self.classes is not None or self.labels:
+            raise click.UsageError("--classes and --labels are for pictures")
         inputs, outputs = (names.split(",") if names else None for names in (self.cut_inputs, self.cut_outputs))
         return graphrt.load(self.model, self.weights, inputs=inputs, outputs=outputs, parameters=self._parameters())
 
     def compiled(self) -> graphrt.Model:
         return graphrt.compile(self.graph(), **self._compile_options())
 
-    def detector(self) -> graphrt.Detector:
+    def detector(self, *, one_thread: bool = False) -> graphrt.Detector:
+        """`one_thread` is the default for a cluster's workers, which run a picture on each core."""
         if self.cut_inputs or self.cut_outputs:
             raise click.UsageError("a graph that is cut takes tensors, not pictures")
-        return graphrt.Detector(self.model, self.weights, parameters=self._parameters(), **self._compile_options())
+        return graphrt.Detector(
+            self.model,
+            self.weights,
+            classes=None if self.classes is None else [name.strip() for name in self.classes.split(",")],
+            max_det=self.max_det,
+            labels=self.labels,
+            parameters=replace(self, max_det=None)._parameters(),
+            **replace(self, threads=self.threads or (1 if one_thread else None))._compile_options(),
+        )
+
+    def with_default(self, name: str, value: float) -> ModelChoice:
+        """With a parameter set, if the model has it and the user has not set it."""
+        from graphrt.formats import parameter_names
+
+        is_open = name not in self._parameters() and name in parameter_names(self.model)
+        return replace(self, settings=(*self.settings, f"{name}={value}")) if is_open else self
+
+    def settled(self) -> dict[str, object]:
+        """What decides the detections."""
+        chosen = {name: getattr(self, name) for name in ("model", "weights", "classes", "labels")}
+        return chosen | {"parameters": self._parameters()}
 
     def _parameters(self) -> dict[str, object]:
         values = {}
@@ -82,7 +108,7 @@ class ModelChoice:
             from graphrt.formats.yaml_document import read_value
 
             values[name] = read_value(text)
-        return values | {name: value for name, value in (("conf", self.conf), ("iou", self.iou)) if value is not None}
+        return values | {name: vars(self)[name] for name in ("conf", "iou", "max_det") if vars(self)[name] is not None}
 
     def _compile_options(self) -> dict[str, Any]:
         return {
@@ -95,32 +121,52 @@ class ModelChoice:
 
 def model_command(function: Callable[..., None]) -> Callable[..., None]:
     """A `graph_command` that also takes the options of `compile`."""
-    command = graph_command(function)
-    for option in reversed(_RUN_OPTIONS):
-        command = option(command)
-    return command
+    return with_options(graph_command(function), _RUN_OPTIONS)
 
 
 def graph_command(function: Callable[..., None]) -> Callable[..., None]:
-    """Adds MODEL and its options, which reach the command as one ModelChoice, and turns errors into exit statuses."""
+    """A `command` with MODEL and its options, which reach it as one ModelChoice."""
 
     @functools.wraps(function)
-    def command(verbose: bool = False, **values: Any) -> None:
-        logging.basicConfig(format="%(message)s")
-        logging.getLogger("graphrt" if verbose else "graphrt.kernels").setLevel(logging.INFO)
+    def choosing(**values: Any) -> None:
+        chosen = {field.name: values.pop(field.name) for field in fields(ModelChoice) if field.name in values}
+        function(ModelChoice(**chosen), **values)
+
+    return with_options(command(choosing), _GRAPH_OPTIONS)
+
+
+def with_options(function: Callable[..., None], options: Sequence[Callable[[Any], Any]]) -> Callable[..., None]:
+    for option in reversed(options):
+        function = option(function)
+    return function
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo(printable(record.getMessage()), err=True)
+
+
+def command(function: Callable[..., None]) -> Callable[..., None]:
+    """Shows graphrt's messages, and turns its errors into exit statuses."""
+
+    @functools.wraps(function)
+    def guarded(verbose: bool = False, **values: Any) -> None:
+        log, handler = logging.getLogger("graphrt"), _Messages()
+        log.setLevel(logging.INFO)
+        logging.getLogger("graphrt.backend").setLevel(logging.INFO if verbose else logging.WARNING)
+        log.addHandler(handler)
         try:
-            chosen = {field.name: values.pop(field.name) for field in fields(ModelChoice) if field.name in values}
-            function(ModelChoice(**chosen), **values)
+            function(**values)
         except (click.ClickException, BrokenPipeError):
             raise
         except Exception as error:
             report(error)
             # Only an error in the data names a node; one in the inputs' names or shapes is a wrong call.
             sys.exit(INPUT_FAILED if isinstance(error, graphrt.InputError) and error.place else WRONG_CALL)
+        finally:
+            log.removeHandler(handler)
 
-    for option in reversed(_GRAPH_OPTIONS):
-        command = option(command)
-    return command
+    return with_options(guarded, [debug_option])
 
 
 def report(error: Exception) -> None:
@@ -180,21 +226,3 @@ def timing_inputs(model: graphrt.Model, sources: Sequence[str], shapes: tuple[st
         for name, x in declared.items()
     }
     return {name: as_array(declared[name], array) for name, array in (made | given).items()}
-
-
-def printable(text: str) -> str:
-    """Names come from files, and must not steer the terminal."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
-
-
-def print_table(headers: list[str], rows: list[list[str]], left_columns: int) -> None:
-    from rich.console import Console
-    from rich.table import Column, Table
-    from rich.text import Text
-
-    columns = [Column(header, justify="left" if at < left_columns else "right") for at, header in enumerate(headers)]
-    table = Table(*columns, box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
-    # Wide enough never to shorten a cell; a narrow terminal wraps lines instead.
-    Console(width=10_000).print(table)

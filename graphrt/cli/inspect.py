@@ -5,8 +5,9 @@ from collections.abc import Mapping
 
 import click
 
-from graphrt.cli.common import ModelChoice, model_command, print_table, printable, read_shapes, shape_option
+from graphrt.cli.common import ModelChoice, model_command, read_shapes, shape_option
 from graphrt.errors import InputError
+from graphrt.text import printable, table
 
 
 @click.command()
@@ -31,6 +32,6 @@ def inspect(choice: ModelChoice, shapes: tuple[str, ...], as_json: bool) -> None
         click.echo(printable(f"{side}: {'; '.join(f'{name} {tensor}' for name, tensor in tensors.items()) or 'none'}"))
     click.echo()
     rows = [[step.name, step.op, step.backend, ", ".join(map(str, step.node.outputs))] for step in plan.steps]
-    print_table(["step", "op", "backend", "outputs"], rows, left_columns=4)
+    click.echo(table(["step", "op", "backend", "outputs"], rows, left_columns=4))
     arena, peak, unshared = plan.memory
     click.echo(f"\n{len(rows)} steps. Arena {arena:,} bytes; at most {peak:,} alive; {unshared:,} without reuse.")

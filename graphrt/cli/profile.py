@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from graphrt.cli.common import ModelChoice, model_command, print_table, shape_option, timing_inputs
+from graphrt.cli.common import ModelChoice, model_command, shape_option, timing_inputs
+from graphrt.text import table
 
 
 @click.command()
@@ -37,5 +38,5 @@ def profile(
         + ([f"{step.gflops:.1f}", f"{step.gflops / peak:.0%}"] if step.gflops else ["", ""])
         for step in steps
     ]
-    print_table(["step", "op", "backend", "kernel", "ms", "of time", "GFLOP/s", "of peak"], rows, left_columns=4)
+    click.echo(table(["step", "op", "backend", "kernel", "ms", "of time", "GFLOP/s", "of peak"], rows, left_columns=4))
     click.echo(f"\n{total:.3f} ms, a step at a time. The peak on {model.threads} thread(s) is {peak:.0f} GFLOP/s.")

@@ -2,41 +2,79 @@
 
 from __future__ import annotations
 
-import json
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 import graphrt
-from graphrt.cli.common import INPUT_FAILED, ModelChoice, model_command, print_table, printable, read_inputs, report
+from graphrt.cli.common import INPUT_FAILED, ModelChoice, model_command, read_inputs
+from graphrt.cli.pictures import picture_job, picture_options
+from graphrt.text import printable
 
 if TYPE_CHECKING:
     from graphrt.tensor import Array
 
 _TENSOR_SUFFIXES = (".npz", ".npy", ".safetensors")
+_FORMATS = {".txt": "table", ".jsonl": "jsonl", ".json": "coco", ".csv": "csv"}
 
 
 @click.command()
 @model_command
 @click.argument("sources", nargs=-1, metavar="[SOURCE]...")
-@click.option("-o", "--output", type=click.Path(path_type=Path), help="Save output tensors as .npz or .safetensors.")
-@click.option("--format", "form", type=click.Choice(["table", "jsonl"]), help="How detections are printed.")
-def run(choice: ModelChoice, sources: tuple[str, ...], output: Path | None, form: str | None) -> None:
+@click.option("-o", "--output", type=click.Path(path_type=Path), help="A file for the tensors or the detections.")
+@click.option("--format", "form", type=click.Choice([*_FORMATS.values(), "yolo"]), help="Of the detections.")
+@click.option("--draw", type=click.Path(path_type=Path), metavar="DIR", help="Write the pictures with their boxes.")
+@click.option("--resume", is_flag=True, help="Go on with the job that was writing --output.")
+@picture_options
+def run(
+    choice: ModelChoice,
+    sources: tuple[str, ...],
+    output: Path | None,
+    form: str | None,
+    draw: Path | None,
+    resume: bool,
+    cluster: str | None,
+) -> None:
     """Run MODEL, a file or a zoo name, on tensors or on pictures.
 
-    A SOURCE of tensors is an .npz file, or NAME=file.npy. Any other is a picture or a folder of pictures.
+    A SOURCE of tensors is an .npz file, or NAME=file.npy. Any other is a picture, a video, a folder or a glob.
     """
     are_tensors = [source.lower().endswith(_TENSOR_SUFFIXES) for source in sources]
     if all(are_tensors):
-        if form == "jsonl":
-            raise click.UsageError("--format jsonl is for pictures; save tensors with --output")
+        for flag, value in (
+            ("format", form != "table" and form),
+            ("draw", draw),
+            ("resume", resume),
+            ("cluster", cluster),
+        ):
+            if value:
+                raise click.UsageError(
+                    f"--{flag} is for pictures, but {'these are tensors' if sources else 'none is named'}"
+                )
         _run_tensors(choice.compiled(), sources, output)
-    elif any(are_tensors) or output:
-        raise click.UsageError("tensor files and --output do not go with pictures; detections are written to stdout")
-    elif not _run_pictures(choice.detector(), sources, form):
+        return
+    if any(are_tensors) or (output and output.suffix.lower() in _TENSOR_SUFFIXES):
+        raise click.UsageError("tensor files do not go with pictures")
+    if resume and not output:
+        raise click.UsageError("--resume needs the --output of the job")
+    form = form or (_FORMATS.get(output.suffix.lower()) if output else "table")
+    if form is None:
+        raise click.UsageError(f"cannot tell the format from the name {output}; give --format")
+
+    from graphrt.detect.sources import find_sources
+    from graphrt.jobs.writers import WRITERS
+
+    detector, found = choice.detector(one_thread=bool(cluster)), find_sources(sources, [draw] if draw else [])
+    with picture_job(detector, found, cluster, prints=not output, draw=draw) as job:
+        if output:
+            job.save(output, form, detector.labels, choice.settled() | {"draw": draw and str(draw.absolute())}, resume)
+        else:
+            WRITERS[form](job.records(), sys.stdout, detector.labels)
+    if job.failures:
+        click.echo(f"{job.failures} of {len(found)} source(s) failed", err=True)
         sys.exit(INPUT_FAILED)
 
 
@@ -56,50 +94,3 @@ def _summary(name: str, array: Array) -> str:
     extremes = f", from {array.min():.6g} to {array.max():.6g}" if array.size > 1 else ""
     values = np.array2string(array, max_line_width=120, precision=4, suppress_small=True, threshold=64, edgeitems=4)
     return f"{printable(name)}: {array.dtype}{list(array.shape)}{extremes}\n{values}"
-
-
-def _run_pictures(detector: graphrt.Detector, sources: Sequence[str], form: str | None) -> bool:
-    """Whether all went well. A bad picture is named and skipped."""
-    succeeded = True
-    for source in _pictures(sources):
-        try:
-            if Path(source).is_dir():
-                raise graphrt.FileError("the folder has no pictures", source)
-            found = detector(source)
-        except (graphrt.FileError, graphrt.InputError) as error:
-            report(error if error.place == source else graphrt.InputError(str(error), source))
-            succeeded = False
-            continue
-        (_print_json if form == "jsonl" else _print_table)(source, found)
-    return succeeded
-
-
-def _pictures(sources: Sequence[str]) -> Iterator[str]:
-    """Folders give way to the pictures in them, if they have any."""
-    from PIL import Image
-
-    for source in sources:
-        files = sorted(Path(source).rglob("*")) if Path(source).is_dir() else []
-        pictures = [str(file) for file in files if Image.registered_extensions().get(file.suffix.lower()) in Image.OPEN]
-        yield from pictures or [source]
-
-
-def _records(found: graphrt.Detections) -> Iterator[dict[str, Any]]:
-    for row, label in enumerate(found.labels):
-        box, score = found.xyxy[row].astype(float).round(3).tolist(), round(float(found.confidence[row]), 6)
-        record = {"box": box, "score": score, "class_id": int(found.class_id[row]), "label": label}
-        if found.landmarks is not None:
-            record["landmarks"] = found.landmarks[row].astype(float).round(3).tolist()
-        yield record
-
-
-def _print_json(source: str, found: graphrt.Detections) -> None:
-    line = {"source": source, "width": found.width, "height": found.height, "detections": list(_records(found))}
-    click.echo(json.dumps(line))
-
-
-def _print_table(source: str, found: graphrt.Detections) -> None:
-    click.echo(f"{printable(source)} ({found.width} x {found.height}): {len(found)} found")
-    rows = [[r["label"], f"{r['score']:.4f}", *(f"{value:.1f}" for value in r["box"])] for r in _records(found)]
-    if rows:
-        print_table(["label", "score", "x1", "y1", "x2", "y2"], rows, left_columns=1)

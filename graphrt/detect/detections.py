@@ -1,13 +1,22 @@
 """What a detector finds in one picture."""
 
-from dataclasses import dataclass
+import io
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
+import numpy as np
+from PIL import Image
+
+from graphrt.detect.pictures import Picture, read_picture
+from graphrt.errors import InputError
+from graphrt.extras import require
 from graphrt.tensor import Array
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Detections:
-    """K detections, best first, in pixels of the upright picture."""
+    """K detections, best first, in pixels of the upright picture. Index it with a mask, a slice or positions."""
 
     xyxy: Array
     """float32 (K, 4), clipped to the picture."""
@@ -21,6 +30,66 @@ class Detections:
     """float32 (K, L, 2), if the detector has any."""
     width: int
     height: int
+    source: str | None = None
+    """The path of the picture or video."""
+    frame: int | None = None
+    """In a video, counted from 0."""
+    picture: Picture | None = field(default=None, repr=False)
+    """As it was given, for `plot`."""
 
     def __len__(self) -> int:
         return len(self.confidence)
+
+    def __getitem__(self, index: int | slice | Sequence[int] | Array) -> "Detections":
+        rows = np.atleast_1d(np.arange(len(self))[index])
+        return replace(
+            self,
+            xyxy=self.xyxy[rows],
+            confidence=self.confidence[rows],
+            class_id=self.class_id[rows],
+            labels=tuple(self.labels[row] for row in rows),
+            landmarks=None if self.landmarks is None else self.landmarks[rows],
+        )
+
+    def __iter__(self) -> Iterator["Detections"]:
+        return (self[row] for row in range(len(self)))
+
+    @property
+    def xywh(self) -> Array:
+        """The top left corner, the width and the height."""
+        return np.hstack([self.xyxy[:, :2], self.xyxy[:, 2:] - self.xyxy[:, :2]])
+
+    @property
+    def data(self) -> dict[str, Array]:
+        """Further values for each detection, as supervision has them."""
+        return {"class_name": np.array(self.labels, str)} | (
+            {} if self.landmarks is None else {"landmarks": self.landmarks}
+        )
+
+    def plot(self, picture: Picture | None = None) -> Image.Image:
+        """A copy of the picture with the boxes drawn on it."""
+        from graphrt.detect.drawing import draw
+
+        picture = self.picture if picture is None else picture
+        if picture is None:
+            raise InputError("these detections do not hold their picture; give it to plot()")
+        pixels = read_picture(picture)
+        if pixels.shape[:2] != (self.height, self.width):
+            raise InputError(
+                f"the picture is {pixels.shape[1]} x {pixels.shape[0]}, expected {self.width} x {self.height}"
+            )
+        return draw(pixels, self)
+
+    def to_supervision(self) -> Any:
+        kind = require("supervision", "supervision", "to_supervision()").Detections
+        return kind(
+            xyxy=self.xyxy.copy(), confidence=self.confidence.copy(), class_id=self.class_id.copy(), data=self.data
+        )
+
+    def _repr_png_(self) -> bytes | None:
+        if self.picture is None:
+            return None
+        image, encoded = self.plot(), io.BytesIO()
+        image.thumbnail((1024, 1024))
+        image.save(encoded, "PNG")
+        return encoded.getvalue()

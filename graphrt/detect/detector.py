@@ -1,49 +1,42 @@
 """A graph file that also says how pictures go in and what comes out."""
 
-import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
-from typing import Annotated, Literal
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from graphrt.attributes import AtLeast
 from graphrt.backend import Backend
 from graphrt.detect.detections import Detections
+from graphrt.detect.labels import class_ids, read_labels
 from graphrt.detect.pictures import Picture, read_picture
 from graphrt.detect.preparation import Preparation
-from graphrt.dims import product, show
-from graphrt.errors import GraphError, InputError, unknown
+from graphrt.detect.readout import Readout
+from graphrt.errors import Error, GraphError, InputError
 from graphrt.formats import zoo
 from graphrt.formats.files import as_path
 from graphrt.formats.foreign import YAML_SUFFIXES
-from graphrt.formats.yaml_document import Section
 from graphrt.formats.yaml_reader import GraphFile
-from graphrt.graph import Graph
 from graphrt.model import compile
 from graphrt.op import building
-from graphrt.tensor import Array, fits
+from graphrt.tensor import Array
 
-_WIDTHS = {"boxes": 4, "scores": 1, "classes": 1, "landmarks": 2}
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Columns:
-    """Some columns of a tensor with a row for each detection."""
-
-    tensor: str
-    column: Annotated[int, AtLeast(0)] = 0
-    points: Annotated[int, AtLeast(1)] = 1
-    units: Literal["pixels", "fractions"] = "pixels"
+Backbone: TypeAlias = Callable[[Array], Mapping[str, ArrayLike] | Sequence[ArrayLike]]
+_KEPT_FOR_A_CLASS_FILTER = 10_000
 
 
 class Detector:
-    """Finds objects in pictures.
+    """Finds objects in pictures. Any number of threads may use it at once, and it pickles with its weights.
 
     model: a zoo name or a detector's YAML file.
-    weights: a file, or the folder that holds the network's files.
+    weights: the network's file, or the folder that holds its files.
     conf, iou, parameters: values for the parameters that the file declares.
+    classes: names or numbers of the only classes to report.
+    max_det: the most detections to report for a picture.
+    labels: the classes' names, or a file with one a line, in place of the detector's own.
+    backbone: for a tail, runs the network elsewhere: from the prepared picture to the tail's inputs.
     The other arguments are those of `compile`.
     """
 
@@ -54,101 +47,93 @@ class Detector:
         *,
         conf: float | None = None,
         iou: float | None = None,
+        classes: Iterable[str | int] | None = None,
+        max_det: int | None = None,
+        labels: str | PathLike[str] | Sequence[str] | None = None,
         parameters: Mapping[str, object] | None = None,
+        backbone: Backbone | None = None,
         backend: str | Backend | Sequence[str | Backend] = "numba",
         threads: int | None = None,
         fallback: bool = True,
         optimize: bool = True,
     ) -> None:
-        path = zoo.locate(model)
-        is_yaml = path.suffix.lower() in YAML_SUFFIXES
-        file = GraphFile(path, None if weights is None else as_path(weights, "weights")) if is_yaml else None
-        if file is None or "picture" not in file.document:
-            raise GraphError(
-                "takes tensors, not pictures; to be a detector it needs a YAML file with 'picture' and 'detections'",
-                str(path),
-            )
-        document = file.document
-        self._preparation = document.section("picture", required=True).read_as(Preparation)
-        section = document.section("detections", required=True)
-        self._columns = _read_columns(section)
-        self.labels: tuple[str, ...] = tuple(document.names("labels", []))
-        given = {name: value for name, value in (("conf", conf), ("iou", iou)) if value is not None}
-        with building(section.place()):
-            outputs = list(dict.fromkeys(columns.tensor for columns in self._columns.values()))
-            graph = file.build(None, outputs, {**(parameters or {}), **given})
-        with building(document.place("picture")):
-            self._input, self._shapes = self._input_shapes(graph)
+        if max_det is not None and (not isinstance(max_det, int | np.integer) or max_det < 1):
+            raise Error(f"max_det is {max_det!r}, expected a whole number of at least 1")
+        file = _open(model, weights)
+        self.labels = read_labels(file, labels)
+        self._classes = None if classes is None else class_ids(classes, self.labels)
+        self._backbone = backbone
+        self._readout = Readout(file.document.section("detections", required=True))
+        values = {**(parameters or {})} | {
+            name: value for name, value in (("conf", conf), ("iou", iou)) if value is not None
+        }
+        self._max_det = max_det
+        if "max_det" in file.parameters.defaults:
+            limit = max_det or values.get("max_det") or file.parameters.defaults["max_det"]
+            values["max_det"] = limit
+            if classes is not None and isinstance(limit, int) and limit > 0:  # The graph's limit counts all classes.
+                self._max_det, values["max_det"] = limit, max(limit, _KEPT_FOR_A_CLASS_FILTER)
+        with building(file.document.place("detections")):
+            graph = file.build(None, self._readout.tensors, values)
+        section = file.document.section("picture", required=True)
+        self._preparation = Preparation(section, None if backbone else graph.inputs)
         self.model = compile(graph, backend, threads=threads, fallback=fallback, optimize=optimize)
-        planned = self.model.plan(self._shapes).graph.outputs
-        for role, columns in self._columns.items():
-            tensor, stop = planned[columns.tensor], columns.column + _WIDTHS[role] * columns.points
-            if tensor.rank == 0 or (isinstance(width := product(tensor.shape[1:]), int) and stop > width):
-                raise GraphError(
-                    f"{role!r} needs rows of at least {stop} values, but reads {tensor}", section.place(role)
-                )
+        # A model of its own, so that a new size of picture plans one node and not the network.
+        self._preparing = compile(self._preparation.graph, backend, threads=threads, fallback=fallback)
+        is_sized = backbone is None and self._preparation.op.resize != "shorter_side"
+        self._readout.check((self.model.plan(self._preparation.shapes).graph if is_sized else graph).outputs)
 
     def __call__(self, picture: Picture) -> Detections:
-        """`picture` is a path, a PIL image or an RGB array."""
-        preparation = self._preparation
-        x, placement = preparation.prepare(read_picture(picture))
-        filled = {name: preparation.filled(name, placement).reshape(self._shapes[name]) for name in preparation.fills}
-        outputs = self.model.run({self._input: x, **filled})
-        found = {role: self._take(role, outputs) for role in self._columns}
-        if len({len(rows) for rows in found.values()}) > 1:
-            raise InputError(
-                f"the rows of 'detections' disagree: { {role: len(rows) for role, rows in found.items()} }"
-            )
-        order = np.argsort(-found["scores"][:, 0], kind="stable")
-
-        def points(role: str) -> Array:
-            pairs = found[role][order].reshape(len(order), found[role].shape[1] // 2, 2)
-            return placement.to_picture(
-                pairs * (preparation.size[::-1] if self._columns[role].units == "fractions" else 1)
-            )
-
-        classes = found["classes"][order, 0].astype(np.int64) if "classes" in found else np.zeros(len(order), np.int64)
+        """`picture` is a path, a PIL image or a uint8 RGB array."""
+        pixels, preparation = read_picture(picture), self._preparation
+        placement = preparation.op.place(*pixels.shape[:2])
+        x, filled = self._preparing.run({"pixels": pixels[None]})["x"], preparation.filled(placement)
+        inputs = {preparation.input: x} if preparation.input else self._from_backbone(x, filled)
+        boxes, scores, classes, landmarks = self._readout.read(self.model.run({**inputs, **filled}), placement)
+        order = np.argsort(-scores, kind="stable")
+        if self._classes is not None:
+            order = order[np.isin(classes[order], self._classes)]
+        order = order[: self._max_det]
         return Detections(
-            xyxy=points("boxes").clip(0, placement.picture).reshape(-1, 4).astype(np.float32),
-            confidence=found["scores"][order, 0].astype(np.float32),
-            class_id=classes,
-            labels=tuple(self.labels[i] if 0 <= i < len(self.labels) else str(i) for i in classes.tolist()),
-            landmarks=points("landmarks").astype(np.float32) if "landmarks" in found else None,
-            width=int(placement.picture[0]),
-            height=int(placement.picture[1]),
+            xyxy=boxes[order],
+            confidence=scores[order],
+            class_id=classes[order],
+            labels=tuple(self.labels[i] if 0 <= i < len(self.labels) else str(i) for i in classes[order].tolist()),
+            landmarks=None if landmarks is None else landmarks[order],
+            width=pixels.shape[1],
+            height=pixels.shape[0],
+            source=str(picture) if isinstance(picture, str | PathLike) else None,
+            picture=picture,
         )
 
-    def _take(self, role: str, outputs: Mapping[str, Array]) -> Array:
-        columns = self._columns[role]
-        array = outputs[columns.tensor]
-        rows = array.reshape(len(array), math.prod(array.shape[1:]))
-        return rows[:, columns.column : columns.column + _WIDTHS[role] * columns.points]
+    def stream(self, *sources: str | PathLike[str]) -> Iterator[Detections]:
+        """For each picture or frame of these files, folders, globs and videos. Decoding runs a few ahead."""
+        from graphrt.detect.sources import Frame, ahead, find_sources, frames_of
 
-    def _input_shapes(self, graph: Graph) -> tuple[str, dict[str, tuple[int, ...]]]:
-        """The picture's input, and the shapes of all."""
-        preparation = self._preparation
-        for name in filter(None, [preparation.input, *preparation.fills]):
-            if name not in graph.inputs:
-                raise GraphError(unknown("input", name, graph.inputs))
-        unfilled = [name for name in graph.inputs if name not in preparation.fills]
-        if len(unfilled) != 1 or preparation.input not in (None, unfilled[0]):
-            raise GraphError(f"the picture is one input and 'fill' must give all others, but it leaves {unfilled}")
-        shapes = {
-            name: (*[1] * (graph.inputs[name].rank - 1), len(values)) for name, values in preparation.fills.items()
-        }
-        shapes[unfilled[0]] = preparation.shape
-        for name, shape in shapes.items():
-            if not fits(shape, graph.inputs[name].shape):
-                raise GraphError(f"this makes {name!r} {show(shape)}, but the graph takes {graph.inputs[name]}")
-        return unfilled[0], shapes
+        for frame in ahead(frame for source in find_sources(list(map(str, sources))) for frame in frames_of(source)):
+            if not isinstance(frame, Frame):
+                raise frame.error
+            yield replace(self(frame.pixels()), source=frame.source.path, frame=frame.number)
+
+    def _from_backbone(self, x: Array, filled: Mapping[str, Array]) -> Mapping[str, ArrayLike]:
+        tensors = self._backbone(x) if self._backbone else ()
+        if isinstance(tensors, Mapping):
+            return tensors
+        names = [name for name in self.model.graph.inputs if name not in filled]
+        if not isinstance(tensors, list | tuple) or len(tensors) != len(names):
+            got = f"{len(tensors)} array(s)" if isinstance(tensors, list | tuple) else f"a {type(tensors).__name__}"
+            raise InputError(f"the backbone returned {got}, expected a list or mapping of {names}")
+        return dict(zip(names, tensors))
 
 
-def _read_columns(section: Section) -> dict[str, _Columns]:
-    section.allow(*_WIDTHS)
-    columns = {}
-    for role in _WIDTHS:
-        if role in section or role in ("boxes", "scores"):
-            spec = section.section(role, required=True)
-            spec.allow("tensor", "column", *{"boxes": ["units"], "landmarks": ["units", "points"]}.get(role, []))
-            columns[role] = spec.read_as(_Columns)
-    return columns
+def _open(model: str | PathLike[str], weights: str | PathLike[str] | None) -> GraphFile:
+    path = zoo.locate(model)
+    is_yaml = path.suffix.lower() in YAML_SUFFIXES
+    file = GraphFile(path, None if weights is None else as_path(weights, "weights")) if is_yaml else None
+    if file is None or "picture" not in file.document:
+        raise GraphError(
+            "takes tensors, not pictures; a detector is a YAML file with 'picture' and 'detections'"
+            + ("" if is_yaml else "\n  `graphrt models` lists ready ones, which take this file as --weights"),
+            str(path),
+        )
+    return file

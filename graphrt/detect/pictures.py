@@ -14,26 +14,39 @@ from graphrt.tensor import Array
 
 Picture: TypeAlias = str | PathLike[str] | Image.Image | Array
 
+SUFFIXES = frozenset(
+    ".apng .avif .bmp .gif .heic .heif .j2k .jfif .jp2 .jpe .jpeg .jpg .mpo .pbm .pgm .png .pnm .ppm"
+    " .tga .tif .tiff .webp".split()
+)
+
 
 def read_picture(picture: Picture) -> Array:
     """uint8 [height, width, 3]."""
     if isinstance(picture, np.ndarray):
         return _from_array(picture)
     if isinstance(picture, Image.Image):
-        return _from_array(_decode(picture, None))
+        return _from_array(decode(picture, None))
     if not isinstance(picture, str | PathLike):
         raise InputError(f"a picture is a path, a PIL image or an RGB array, not a {type(picture).__name__}")
-    return _from_array(_decode(io.BytesIO(read_bytes(Path(picture))), str(picture)))
+    return decode(read_bytes(Path(picture)), str(picture))
 
 
-def _decode(source: Image.Image | io.BytesIO, place: str | None) -> Array:
+def decode(source: Image.Image | bytes, place: str | None) -> Array:
     try:
-        image = ImageOps.exif_transpose(source if isinstance(source, Image.Image) else Image.open(source))
+        image = source if isinstance(source, Image.Image) else Image.open(io.BytesIO(source))
+        if image.format == "EPS":  # Pillow would start Ghostscript on it.
+            raise UnidentifiedImageError
+        if image.mode == "F":
+            raise ValueError("its pixels are floats, of no known range")
+        if image is source:
+            image = ImageOps.exif_transpose(image)
+        else:
+            ImageOps.exif_transpose(image, in_place=True)
         if image.mode.startswith("I"):  # Pillow's own conversion would cut 16 bits off at 255.
-            return np.asarray(np.rint(np.clip(np.asarray(image), 0, 65535) / 257), np.uint8)
+            image = Image.fromarray(np.rint(np.clip(np.asarray(image), 0, 65535) / 257).astype(np.uint8))
         if image.has_transparency_data:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-        return np.asarray(image.convert("RGB"))
+        return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
     except UnidentifiedImageError:
         raise FileError("not a picture in a format that Pillow reads", place) from None
     except Exception as error:  # Pillow's decoders raise many types.
@@ -41,8 +54,10 @@ def _decode(source: Image.Image | io.BytesIO, place: str | None) -> Array:
 
 
 def _from_array(array: Array) -> Array:
-    if array.dtype != np.uint8 or array.ndim < 2 or array.shape[2:] not in ((), (1,), (3,)) or array.size == 0:
+    if array.dtype != np.uint8 or array.ndim < 2 or array.shape[2:] not in ((), (1,), (3,), (4,)) or array.size == 0:
         raise InputError(
-            f"the picture is {array.dtype}{list(array.shape)}, expected uint8 [height, width, 3] RGB or [height, width]"
+            f"the picture is {array.dtype}{list(array.shape)}, expected uint8 [height, width, 3] RGB, or RGBA, or grey"
         )
-    return np.broadcast_to(np.atleast_3d(array), (*array.shape[:2], 3))
+    if array.shape[2:] == (4,):
+        return decode(Image.fromarray(array), None)
+    return array if array.shape[2:] == (3,) else np.atleast_3d(array).repeat(3, axis=2)

@@ -34,3 +34,11 @@ def load(
     for name in parameters or {}:
         raise GraphError(unknown("parameter", name, ()), str(file))
     return cut(read_foreign(file, weights_path), inputs, outputs)
+
+
+def parameter_names(path: str | PathLike[str]) -> list[str]:
+    """Those that a model declares, without reading its network."""
+    from graphrt.formats.yaml_document import read_document
+
+    file = zoo.locate(path)
+    return list(read_document(file).section("parameters")) if file.suffix.lower() in YAML_SUFFIXES else []

@@ -43,7 +43,7 @@ def read_text(path: Path) -> str:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A temporary path that becomes `path` at the end, so that the file appears whole or not at all."""
-    temporary = path.parent / f".{path.name}.{uuid.uuid4().hex}"
+    temporary = path.parent / f".graphrt-{uuid.uuid4().hex}"
     try:
         yield temporary
         temporary.replace(path)
@@ -52,6 +52,28 @@ def replacing(path: Path) -> Iterator[Path]:
     finally:
         if os.path.lexists(temporary):
             temporary.unlink()
+
+
+def make_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise FileError(f"cannot make the folder: {error.strerror}", str(path)) from None
+
+
+def write_bytes(path: Path, data: bytes) -> None:
+    make_folder(path.parent)
+    with replacing(path) as temporary:
+        temporary.write_bytes(data)
+
+
+def cache_folder(kind: str) -> Path:
+    if chosen := os.environ.get("GRAPHRT_CACHE"):
+        return Path(chosen) / kind
+    try:
+        return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "graphrt" / kind
+    except RuntimeError:
+        raise FileError("there is no home folder; set GRAPHRT_CACHE to a writable folder") from None
 
 
 def find_weights(graph: Path, given: Path | None, suffixes: Sequence[str]) -> Path:

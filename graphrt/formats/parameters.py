@@ -28,11 +28,15 @@ class Parameters:
         nodes = {name: node for node, name in graph.node_names.items()}
         for name in section:
             spec = section.section(name, required=True)
-            spec.allow("default", "sets")
+            spec.allow("default", "required", "sets")
             self.defaults[name] = spec.get("default")
             with building(spec.place("sets")):
                 self._targets[name] = [_resolve(target, graph, nodes) for target in spec.names("sets")]
-                if self.defaults[name] is None and any(target.attribute is None for target in self._targets[name]):
+                if (
+                    self.defaults[name] is None
+                    and not spec.get("required")
+                    and any(target.attribute is None for target in self._targets[name])
+                ):
                     raise GraphError(f"the parameter {name!r} sets an input, so it needs a 'default'")
 
     def apply(self, graph: Graph, given: Mapping[str, object]) -> Graph:
@@ -41,6 +45,9 @@ class Parameters:
                 raise GraphError(unknown("parameter", name, self.defaults), self._section.file)
         for name, default in self.defaults.items():
             value = default if given.get(name) is None else given[name]
+            if value is None and self._section[name].get("required"):
+                how = f"give it with --set {name}=... or parameters="
+                raise GraphError(f"the parameter {name!r} is required; {how}", self._section.place(name))
             if value is not None:
                 try:
                     graph = _set(graph, self._targets[name], value)
@@ -58,6 +65,9 @@ def _resolve(target: str, graph: Graph, nodes: Mapping[str, Node]) -> _Target:
     if name not in nodes:
         raise GraphError(unknown("node", name, nodes))
     if attribute not in nodes[name].op.declared():
+        for other, node in nodes.items():  # An imported layer may have become several nodes.
+            if node.site.name == name and attribute in node.op.declared():
+                return _Target(other, attribute)
         raise GraphError(unknown("attribute", attribute, nodes[name].op.declared()))
     return _Target(name, attribute)
 

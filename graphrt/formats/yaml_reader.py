@@ -1,6 +1,6 @@
 """Reads graph files. docs/graph-files.md describes the format."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +10,7 @@ from graphrt.errors import FileError, GraphError, unknown
 from graphrt.formats import tensor_files
 from graphrt.formats.files import find_weights
 from graphrt.formats.foreign import read_foreign
+from graphrt.formats.named_files import NamedFiles
 from graphrt.formats.parameters import Parameters
 from graphrt.formats.yaml_document import Section, read_document
 from graphrt.graph import Graph
@@ -18,7 +19,17 @@ from graphrt.passes.cut import cut
 from graphrt.tensor import Array, Constant, Input, Tensor
 
 VERSION = 1
-_GRAPH_SECTIONS = ("version", "weights", "network", "inputs", "constants", "nodes", "outputs", "parameters")
+_GRAPH_SECTIONS = (
+    "version",
+    "weights",
+    "network",
+    "inputs",
+    "constants",
+    "nodes",
+    "outputs",
+    "parameters",
+    "downloads",
+)
 DETECTOR_SECTIONS = ("about", "picture", "detections", "labels")
 
 
@@ -35,9 +46,8 @@ class GraphFile:
             got = f"is {version!r}" if "version" in document else "is missing"
             raise GraphError(f"'version' {got}, expected {VERSION}{newer}", document.place("version"))
         document.allow(*_GRAPH_SECTIONS, *DETECTOR_SECTIONS)
-        if weights is not None and not weights.exists():
-            raise FileError("no such file or folder", str(weights))
-        self._given_weights = weights
+        self.files = NamedFiles(path, document, weights)
+        self.network_path: Path | None = None
         self._tensors: dict[str, Tensor] = {}
         self._defined_at: dict[str, str] = {}
         self._stored: dict[str, Array] = {}
@@ -69,34 +79,19 @@ class GraphFile:
             raise GraphError(unknown("tensor", name, [*self._defined_at, *self._stored]))
         return self._tensors[name]
 
-    def _find(self, section: Section, key: str) -> Path:
-        """A file that the graph file names: in the folder given as `weights`, else beside the graph file."""
-        name: str = section.take(key, str)
-        given = self._given_weights
-        folders = [self.path.parent]
-        if given is not None:
-            folders.insert(0, given) if given.is_dir() else folders.append(given.parent)
-        for folder in folders:
-            if (folder / name).is_file():
-                return folder / name
-        source = self.document.section("about").get("source")
-        raise FileError(
-            f"cannot find {name!r} in {' or '.join(map(str, folders))}; give its folder with --weights or weights="
-            + (f"\n  it is published at {source}" if source else ""),
-            section.place(key),
-        )
-
-    def _named_weights(self, section: Section, suffixes: Sequence[str] | None) -> Path | None:
-        """The caller's weights file if it is of the right kind, else the one that `section` names."""
-        given = self._given_weights
-        if given and given.is_file() and (suffixes is None) != (given.suffix.lower() in tensor_files.SUFFIXES):
+    def _named_weights(self, section: Section, is_right_kind: Callable[[str], bool]) -> Path | None:
+        """The caller's weights file if its suffix is of the right kind, else the one that `section` names."""
+        given = self.files.given
+        if given and given.is_file() and given != self.network_path and is_right_kind(given.suffix.lower()):
             return given
-        return self._find(section, "weights") if "weights" in section else None
+        return self.files.find(section, "weights", any_name=True) if "weights" in section else None
 
     def _read_network(self) -> Graph:
         section = self.document.section("network")
         section.allow("file", "weights", "inputs", "outputs")
-        network = read_foreign(self._find(section, "file"), self._named_weights(section, None))
+        self.network_path = self.files.find(section, "file", any_name=True)
+        weights = self._named_weights(section, lambda suffix: suffix not in tensor_files.SUFFIXES)
+        network = read_foreign(self.network_path, weights)
         with building(section.place()):
             network = cut(network, section.names("inputs", None), section.names("outputs", None))
         for name, tensor in (network.inputs | network.tensors).items():
@@ -144,7 +139,7 @@ class GraphFile:
         return specs
 
     def _read_weights(self, specs: Sequence["_NodeSpec"]) -> None:
-        path, given = self._named_weights(self.document, tensor_files.SUFFIXES), self._given_weights
+        path, given = self._named_weights(self.document, tensor_files.SUFFIXES.__contains__), self.files.given
         if path is None and "network" not in self.document and given is not None:
             path = find_weights(self.path, given, tensor_files.SUFFIXES)
         if path is not None:

@@ -7,9 +7,12 @@ import graphrt_models
 from graphrt.errors import FileError, unknown
 from graphrt.formats.files import as_path
 
+FOLDER = Path(graphrt_models.__file__).parent
+
 
 def entries() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(Path(graphrt_models.__file__).parent.glob("*/*.yaml"))}
+    kinds = "detectors", "templates", "tails", "examples"
+    return {path.stem: path for kind in kinds for path in sorted((FOLDER / kind).glob("*.yaml"))}
 
 
 def locate(model: str | PathLike[str]) -> Path:

@@ -63,6 +63,7 @@ from graphrt.ops.elementwise import (
     Where,
     Xor,
 )
+from graphrt.ops.heads import DistanceDecode, PlainDecode, SsdDecode, YoloDecode, YoloxDecode
 from graphrt.ops.indexing import Gather, GatherElements, GatherND, ScatterElements, ScatterND
 from graphrt.ops.matrices import Einsum, Gemm, MatMul
 from graphrt.ops.normalization import (
@@ -74,6 +75,7 @@ from graphrt.ops.normalization import (
     LogSoftmax,
     Softmax,
 )
+from graphrt.ops.pictures import PreparePicture
 from graphrt.ops.priors import ComputeAllAnchors, PriorBox, PriorBoxClustered
 from graphrt.ops.proposals import CollectProposals, GenerateProposals, Proposal
 from graphrt.ops.reductions import (
@@ -137,6 +139,7 @@ __all__ = [
     "DepthToSpace",
     "DequantizeLinear",
     "DetectionOutput",
+    "DistanceDecode",
     "Div",
     "Einsum",
     "Elu",
@@ -189,7 +192,9 @@ __all__ = [
     "PRelu",
     "PSROIPooling",
     "Pad",
+    "PlainDecode",
     "Pow",
+    "PreparePicture",
     "PriorBox",
     "PriorBoxClustered",
     "Proposal",
@@ -227,6 +232,7 @@ __all__ = [
     "Split",
     "Sqrt",
     "Squeeze",
+    "SsdDecode",
     "Sub",
     "Sum",
     "Swish",
@@ -240,4 +246,6 @@ __all__ = [
     "Unsqueeze",
     "Where",
     "Xor",
+    "YoloDecode",
+    "YoloxDecode",
 ]

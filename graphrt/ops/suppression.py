@@ -89,13 +89,16 @@ class ClassDetections(NamedTuple):
 
 
 class MulticlassNMS(_ByClass):
-    """Suppresses within each class, by one of five methods, and keeps each image's best.
+    """Suppresses within each class, by one of six methods, and keeps each image's best.
 
     Inputs: `boxes [N, M, 4 or 4C]` and `scores [N, M, C]`; or `boxes [T, 4 or 4C]`, `scores [T, C]` and int32
-    `row_counts [N]`, which add up to T. A last axis of 4C holds a box for each class.
+    `row_counts [N]`, which add up to T. A last axis of 4C holds a box for each class. `landmarks` has 2L values a row.
 
-    Outputs: `detections [R, 6]` as `(x1, y1, x2, y2, score, class)`; int32 `indices [R]`, the input row counted through
-    the batch; int32 `counts [N]`.
+    Outputs: `detections [R, 6 + 2L]` as `(x1, y1, x2, y2, score, class, landmarks)`; int32 `indices [R]`, the input row
+    counted through the batch; int32 `counts [N]`.
+
+    `weighted` is BlazeFace's: it keeps what `hard` does, but a box and its landmarks become the mean, weighted by
+    score, of itself and those that it was the first to suppress.
 
     The soft methods take the best remaining candidate and multiply the others' scores by `1 - iou` (above
     `iou_threshold`) or by `exp(-iou^2 / sigma)`, dropping those that fall to `score_threshold`. The matrix methods
@@ -104,7 +107,8 @@ class MulticlassNMS(_ByClass):
     """
 
     method: Annotated[
-        Literal["hard", "soft_linear", "soft_gaussian", "matrix_linear", "matrix_gaussian"], "only `hard` uses `eta`"
+        Literal["hard", "weighted", "soft_linear", "soft_gaussian", "matrix_linear", "matrix_gaussian"],
+        "only `hard` uses `eta`",
     ] = "hard"
     pixel_offset: Annotated[bool, "a box is x2 - x1 + 1 wide"] = False
     class_agnostic: Annotated[bool, "all classes suppress each other, and share one `nms_top_k`"] = False
@@ -112,7 +116,13 @@ class MulticlassNMS(_ByClass):
     sigma: Annotated[float, Above(0), "of the Gaussian methods"] = 0.5
     post_threshold: Annotated[float, AtLeast(0), "the matrix methods keep what then scores more"] = 0.0
 
-    def infer(self, boxes: Tensor, scores: Tensor, row_counts: Tensor | None = None) -> ClassDetections:
+    def check(self) -> None:
+        if self.method == "weighted" and self.score_threshold < 0:
+            raise GraphError(f"'score_threshold' is {self.score_threshold}, but the method 'weighted' needs scores > 0")
+
+    def infer(
+        self, boxes: Tensor, scores: Tensor, row_counts: Tensor | None = None, landmarks: Tensor | None = None
+    ) -> ClassDetections:
         if row_counts is None and scores.rank == 2:
             raise GraphError("'scores' of shape [T, C] need the input 'row_counts'; without it, expected [N, M, C]")
         *rows, classes = expect(scores, "scores", "NMC" if row_counts is None else "TC")
@@ -121,7 +131,8 @@ class MulticlassNMS(_ByClass):
         expect(boxes, "boxes", (*rows, 4), (*rows, classes * 4))
         images = rows[0] if row_counts is None else expect(row_counts, "row_counts", ["N"], dtype=INT32)[0]
         found = self._rows_per_image(rows[-1], classes) * images
-        return ClassDetections(Tensor((found, 6)), Tensor((found,), INT32), Tensor((images,), INT32))
+        extra = 0 if landmarks is None else expect(landmarks, "landmarks", (*rows, "2L"))[-1]
+        return ClassDetections(Tensor((found, 6 + extra)), Tensor((found,), INT32), Tensor((images,), INT32))
 
 
 class Selected(NamedTuple):

@@ -18,9 +18,25 @@ _NOTHING = np.empty(0, np.uint8)
 _BINDINGS_PER_LATE_STEP = 16
 
 
+_Watch = Callable[[Step, Callable[[], object]], None]
+
+
 class Workspace:
-    def __init__(self, plan: Plan, watch: Callable[[Step, Callable[[], object]], None] | None = None) -> None:
+    def __init__(self, plan: Plan, watch: _Watch | None = None) -> None:
         """With `watch`, steps are not joined, and it is called to run each."""
+        # The runs refer to the memory. Were they part of it, the cycle would keep a dropped arena alive.
+        self._memory = _Memory(plan, watch)
+        self._runs = self._memory.bind()
+
+    def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+        self._memory.take(inputs)
+        for run in self._runs:
+            run()
+        return self._memory.hand_over()
+
+
+class _Memory:
+    def __init__(self, plan: Plan, watch: _Watch | None) -> None:
         self._plan = plan
         self._arena = allocate(plan.memory.arena_bytes)
         self._buffers: dict[Tensor, Buffer] = {}
@@ -34,9 +50,8 @@ class Workspace:
         self._last_reader = {tensor: step for step in plan.schedule for tensor in step.node.operands}
         self._poisoner = Poisoner(plan, self._arena) if plan.options.debug_memory else None
         self._watch = watch or (self._poisoner.watch if self._poisoner else None)
-        self._runs = self._bind()
 
-    def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    def take(self, inputs: Mapping[str, Array]) -> None:
         graph = self._plan.graph
         if self._poisoner:
             self._poisoner.reset()
@@ -50,11 +65,11 @@ class Workspace:
                 self._point(root, np.empty(root.sizes, root.dtype))
         except (MemoryError, ValueError):
             raise Error(f"cannot allocate {root.nbytes:,} bytes for the output {root}") from None
-        for run in self._runs:
-            run()
+
+    def hand_over(self) -> dict[str, Array]:
         results = {
             name: self._buffers[tensor].array if name in self._direct else self._buffers[tensor].array.copy()
-            for name, tensor in graph.outputs.items()
+            for name, tensor in self._plan.graph.outputs.items()
         }
         for buffer in self._outside:
             buffer.array = _NOTHING  # The caller's arrays must not be kept alive from here.
@@ -83,7 +98,7 @@ class Workspace:
         start, stop = self._plan.spans.get(owner, (0, 0))
         return self._arena[start : start + size] if size <= stop - start else allocate(size)
 
-    def _bind(self) -> list[Callable[[], object]]:
+    def bind(self) -> list[Callable[[], object]]:
         groups: list[list[Step]] = []
         for step in self._plan.schedule:
             if groups and not self._watch and _can_chain(groups[-1][-1], step):

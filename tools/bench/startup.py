@@ -30,11 +30,12 @@ subprocess.run(sys.argv[1:], check=True, capture_output=True)
 print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e3)"""
 
 
-def _measure(arguments: list[object], cache: str) -> list[float]:
+def measure(arguments: list[object], cache: str | None = None) -> list[float]:
+    """The seconds and megabytes of Python with these arguments."""
     time.sleep(0.05)
     command = [sys.executable, "-Sc", _MEASURE, sys.executable, *map(str, arguments)]
     # An installed package has its bytecode, as the peers do; an editable one must be allowed to write it.
-    environment = os.environ | {"GRAPHRT_CACHE": cache, "PYTHONDONTWRITEBYTECODE": ""}
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | ({"GRAPHRT_CACHE": cache} if cache else {})
     return list(map(float, subprocess.check_output(command, env=environment).split()))
 
 
@@ -45,10 +46,10 @@ def run(models: Path, rounds: int) -> None:
         np.savez(given, **inputs)
         commands = {"graphrt": ["-m", "graphrt", "run", path, given, "--output", saved]}
         commands |= {name: ["-c", _FRAME.format(script), path, given, saved] for name, script in _SCRIPTS.items()}
-        results = {"graphrt, empty cache": [_measure(commands["graphrt"], folder)]}
+        results = {"graphrt, empty cache": [measure(commands["graphrt"], folder)]}
         for _ in range(max(1, rounds // 3)):
             for name, arguments in commands.items():
-                results.setdefault(name, []).append(_measure(arguments, folder))
+                results.setdefault(name, []).append(measure(arguments, folder))
     print("\n| yolox_nano | seconds | peak memory, MB |\n| --- | --- | --- |")
     for name, runs in results.items():
         seconds, megabytes = map(statistics.median, zip(*runs))

@@ -1,6 +1,7 @@
 """The nodes that choose among overlapping boxes."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,14 @@ import numpy as np
 from graphrt import GraphError, Node, ops
 from graphrt.backend import Context, checks
 from graphrt.backend import function_helpers as helpers
-from graphrt.backend.params.suppression import HARD, DetectionOutputParams, MulticlassParams, NmsParams, Selection
+from graphrt.backend.params.suppression import (
+    HARD,
+    WEIGHTED,
+    DetectionOutputParams,
+    MulticlassParams,
+    NmsParams,
+    Selection,
+)
 from graphrt_numba.function import NOWHERE, NativeFunction, table
 from graphrt_numba.kernels import multiclass, nms, per_class, ranking, selection
 from graphrt_numba.kernels.scratch import Scratch
@@ -59,24 +67,33 @@ def _detection_output(p: DetectionOutputParams, node: Node, context: Context) ->
 
 
 def _multiclass(p: MulticlassParams, node: Node, context: Context) -> NativeFunction:
-    f, s, (*rows, _) = NativeFunction(node, context), p.selection, node.operands[1].sizes
-    images, count, sets = node.outputs[2].sizes[0], rows[-1], node.operands[0].sizes[-1] // 4
+    f, (*rows, _) = NativeFunction(node, context), node.operands[1].sizes
+    images, count = node.outputs[2].sizes[0], rows[-1]
     row_counts = f.input(2) if len(rows) == 1 else table([count] * images, np.int32)
-    outputs = f.output(0), f.output(1), f.output(2)
-    batch = multiclass.Batch(f.input(0), sets, f.input(1), row_counts, images, math.prod(rows), *outputs)
+    if len(rows) == 1:
+        f.add(multiclass.check_rows(Work(), row_counts, images, count))
+        f.explain = lambda *arrays: checks.check_counts(arrays[2], count, "row_counts")
+    add_multiclass(f, p, (f.input(0), f.input(1), row_counts, f.input(3)), count, node.operands[0].sizes[-1] // 4)
+    return f
+
+
+def add_multiclass(f: NativeFunction, p: MulticlassParams, inputs: Sequence[Any], count: int, sets: int) -> None:
+    """Into the function's outputs, for images of at most `count` rows with `sets` boxes each."""
+    s, (boxes, scores, row_counts, landmarks) = p.selection, inputs
+    images, extra = f.node.outputs[2].sizes[0], f.node.outputs[0].room[1] - 6
+    batch = multiclass.Batch(boxes, sets, scores, row_counts, landmarks, extra, f.output(0), f.output(1), f.output(2))
     work = Work(images, images * (count * s.classes + 10_000))
     chooser = _selector(f, work, s, count)
-    if len(rows) == 1:
-        f.add(multiclass.check_rows(Work(), batch))
-        f.explain = lambda boxes, scores, counts: checks.check_counts(counts, count, "row_counts")
     if p.method == HARD:
         f.add(multiclass.suppress(work, p, chooser, batch))
+    elif p.method == WEIGHTED:
+        scratch = f.per_thread(work, 0, chooser.room * (5 + extra) + nms.kept_room(chooser.room))
+        f.add(multiclass.merge(work, p, chooser, batch, scratch))
     else:
         most = min(count * s.classes, s.top_k) if s.one_group else min(count, s.top_k) * s.classes
         scratch = f.per_thread(work, 3 * most + s.classes + 1, nms.kept_room(most if s.one_group else min(most, count)))
         f.add(multiclass.decay(work, p, chooser, batch, scratch, most))
     close_gaps(f, chooser.room, f.output(2), images)
-    return f
 
 
 def _non_max_suppression(p: NmsParams, node: Node, context: Context) -> NativeFunction:

@@ -21,7 +21,7 @@ from graphrt_numba.kernels.selection import (
     start_selection,
     take_place,
 )
-from graphrt_numba.kernels.vectors import INF, NAN
+from graphrt_numba.kernels.vectors import INF, NAN, copy_floats, fill_floats
 from graphrt_numba.native.kernel import Kernel
 from graphrt_numba.simd import (
     LANES,
@@ -54,8 +54,9 @@ class Batch(NamedTuple):
     sets: int
     scores: Floats
     row_counts: Int32s
-    images: int
-    rows: int
+    landmarks: Floats
+    extra: int
+    """Values of `landmarks` in a row."""
     detections: Floats
     indices: Int32s
     counts: Int32s
@@ -92,22 +93,30 @@ def _next_candidate(
 
 
 @inline
-def _write(selector: Selector, window: Window, batch: Batch, image: int, first: int, rows: int) -> None:
+def _write(
+    selector: Selector, window: Window, batch: Batch, image: int, first: int, rows: int, sums: Floats, has_sums: bool
+) -> None:
+    """With `has_sums`, a row of `sums` has the total weight, and the weighted box and landmarks."""
     s, starts = selector.s, class_starts(selector, window, rows)
     for row in range(rows):
         key = ints_of(selector.found, window)[row]
         index, label = divmod(key & MOST_CANDIDATES, s.classes)
         place = image * selector.room + (starts[label] if s.sort_by_class else row)
         starts[label] += 1
-        target = batch.detections + 6 * place
+        target = batch.detections + (6 + batch.extra) * place
         write_box(target, read_box(floats_of(selector.found, window) + 4 * row, 1))
         target[4], target[5], batch.indices[place] = score_of(key), f32(label), first + index
+        copy_floats(target + 6, batch.landmarks + (first + index) * batch.extra, batch.extra)
+        for at in range(4 + batch.extra if has_sums else 0):
+            mean = sums[row * (5 + batch.extra) + 1 + at] / sums[row * (5 + batch.extra)]
+            if abs(mean) < INF:
+                target[at if at < 4 else at + 2] = mean
     batch.counts[image] = rows
 
 
 @Kernel
-def check_rows(window: Window, batch: Batch) -> bool:
-    return is_bad_counts(batch.row_counts, batch.images, batch.rows)
+def check_rows(window: Window, row_counts: Int32s, images: int, rows: int) -> bool:
+    return is_bad_counts(row_counts, images, rows)
 
 
 @Kernel
@@ -121,7 +130,50 @@ def suppress(window: Window, p: MulticlassParams, selector: Selector, batch: Bat
             if key < 0:
                 break
             rows += offer(selector, window, group_of(p.selection, key), key, _box(p, batch, first, key), rows)
-        _write(selector, window, batch, image, first, rows)
+        _write(selector, window, batch, image, first, rows, batch.scores, False)
+
+
+@inline
+def _first_to_suppress(p: MulticlassParams, kept: Kept, box: Box, group: int) -> int:
+    """A kept box's note is its group. If none suppresses `box`, the number of kept boxes."""
+    for at in range(0, kept.size[0], LANES):
+        block, rules = block_of(kept, at), p.selection.nms
+        hits = lane_bits(
+            (overlaps(box, block, rules.offset) > rules.iou_threshold) & (load(block + _NOTE) == f32(group))
+        )
+        if hits:
+            return at + lowest_bit(hits)
+    return kept.size[0]
+
+
+@Kernel
+def merge(window: Window, p: MulticlassParams, selector: Selector, batch: Batch, work: Scratch) -> None:
+    """A work item is one image. `work` has the sums of each row, and then one Kept."""
+    sums, width, corners = floats_of(work, window), 5 + batch.extra, stack_floats(4)
+    kept = Kept(stack_ints(1), sums + selector.room * width)
+    for image in range(window.start, window.stop):
+        first, kept.size[0] = _first_row(batch, image), 0
+        ranking = start_selection(selector, window, batch.scores + first * p.selection.classes, batch.row_counts[image])
+        while True:
+            key = _next_candidate(p, selector, window, ranking, batch, first)
+            if key < 0:
+                break
+            group, box, score = group_of(p.selection, key), _box(p, batch, first, key), score_of(key)
+            take_place(selector, window, group)
+            row = _first_to_suppress(p, kept, box, group)
+            if row == selector.room:
+                continue
+            total = sums + row * width
+            if row == kept.size[0]:
+                append(kept, box, area_of(box, p.selection.nms.offset), f32(group))
+                record(selector, window, key, box, row)
+                fill_floats(total, 0.0, width)
+            write_box(corners, box)
+            marks = batch.landmarks + (first + (key & MOST_CANDIDATES) // p.selection.classes) * batch.extra
+            total[0] += score
+            for at in range(4 + batch.extra):
+                total[1 + at] += score * (corners[at] if at < 4 else marks[at - 4])
+        _write(selector, window, batch, image, first, kept.size[0], sums, True)
 
 
 @inline
@@ -238,4 +290,4 @@ def decay(window: Window, p: MulticlassParams, selector: Selector, batch: Batch,
         for row in range(rows):
             key = next_key(ranking)
             record(selector, window, key, _box(p, batch, first, key), row)
-        _write(selector, window, batch, image, first, rows)
+        _write(selector, window, batch, image, first, rows, batch.scores, False)

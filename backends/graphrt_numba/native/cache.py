@@ -20,7 +20,7 @@ from typing import Any
 from llvmlite import binding
 
 from graphrt import FileError
-from graphrt.formats.files import replacing
+from graphrt.formats.files import cache_folder, write_bytes
 from graphrt_numba.native import cpu
 from graphrt_numba.native.signature import fields, is_record
 
@@ -89,20 +89,14 @@ def _engine() -> binding.ExecutionEngine:
     return engine
 
 
-def _folder() -> Path:
-    if chosen := os.environ.get("GRAPHRT_CACHE"):
-        return Path(chosen) / "kernels"
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "graphrt" / "kernels"
-
-
 def _checksum(symbol: str, code: bytes) -> bytes:
     return hashlib.sha256(symbol.encode() + code).digest()
 
 
 def _read(symbol: str) -> bytes | None:
     try:
-        data = (_folder() / symbol).read_bytes()
-    except (OSError, RuntimeError):
+        data = (cache_folder("kernels") / symbol).read_bytes()
+    except (OSError, FileError):
         return None
     code = data[_CHECKSUM_BYTES:]
     return code if data[:_CHECKSUM_BYTES] == _checksum(symbol, code) else None
@@ -110,10 +104,8 @@ def _read(symbol: str) -> bytes | None:
 
 def _write(symbol: str, code: bytes) -> None:
     try:
-        _folder().mkdir(parents=True, exist_ok=True)
-        with replacing(_folder() / symbol) as temporary:
-            temporary.write_bytes(_checksum(symbol, code) + code)
-    except (OSError, RuntimeError, FileError):  # RuntimeError: there is no home folder.
+        write_bytes(cache_folder("kernels") / symbol, _checksum(symbol, code) + code)
+    except FileError:
         _warn_unwritable()
 
 

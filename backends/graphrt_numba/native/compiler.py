@@ -20,10 +20,10 @@ from graphrt import BackendError
 from graphrt_numba.native import cpu
 from graphrt_numba.native.lowering import INTRINSICS, as_intrinsic
 from graphrt_numba.native.signature import fields, is_record
-from graphrt_numba.native.vector_types import F32, FLOATS, I32, I64, INT32S, INTS, VecType
-from graphrt_numba.simd import Floats, Int32s, Ints, TileShape, Window
+from graphrt_numba.native.vector_types import BYTES, F32, FLOATS, I32, I64, INT32S, INTS, VecType
+from graphrt_numba.simd import Bytes, Floats, Int32s, Ints, TileShape, Window
 
-_POINTERS = {Floats: FLOATS, Ints: INTS, Int32s: INT32S}
+_POINTERS = {Floats: FLOATS, Ints: INTS, Int32s: INT32S, Bytes: BYTES}
 _NUMBERS: dict[object, Any] = {int: types.int64, float: types.float32, bool: types.boolean}
 _C_LIBRARY = {"sin", "cos", "sincos", "memcpy", "memmove", "memset"}
 

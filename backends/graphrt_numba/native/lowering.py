@@ -196,18 +196,50 @@ def _store_first(builder: Any, target: Value, value: _Tile, count: Value) -> Non
                 rest, size = builder.select(is_due, high, low), size // 2
 
 
-@_lowers(simd.load_strided)
-def _load_strided(builder: Any, source: Value, stride: Value) -> list[Value]:
-    vector = ir.Constant(REGISTER, ir.Undefined)
+def _gathered(builder: Any, source: Value, stride: Value, element: Any) -> Value:
+    vector = ir.Constant(ir.VectorType(element, LANES), ir.Undefined)
     for lane, address in enumerate(_strided(builder, source, stride, LANES)):
         vector = builder.insert_element(vector, builder.load(address), I32(lane))
-    return [vector]
+    return vector
+
+
+_lowers(simd.load_strided)(lambda b, source, stride: [_gathered(b, source, stride, F32)])
+
+
+@_lowers(simd.load_bytes)
+def _load_bytes(builder: Any, source: Value, stride: Value, flip: Value) -> list[Value]:
+    flips = broadcast(builder, builder.trunc(flip, ir.IntType(8)))
+    return [builder.uitofp(builder.xor(_gathered(builder, source, stride, ir.IntType(8)), flips), REGISTER)]
 
 
 @_lowers(simd.store_strided)
 def _store_strided(builder: Any, target: Value, stride: Value, value: _Tile) -> None:
     for lane, address in enumerate(_strided(builder, target, stride, LANES)):
         builder.store(builder.extract_element(value[0], I32(lane)), address)
+
+
+@_lowers(simd.load_pixels, lambda *kinds: types.UniTuple(VEC, 3))
+def _load_pixels(builder: Any, source: Value, offsets: Value) -> list[Value]:
+    """Two bytes and then one, as a whole word could reach past the picture."""
+    words = ir.Constant(_INDICES, ir.Undefined)
+    for lane, offset in enumerate(_strided(builder, offsets, I64(1), LANES)):
+        pixel = builder.bitcast(builder.gep(source, [builder.load(offset)]), ir.IntType(24).as_pointer())
+        words = builder.insert_element(words, builder.zext(builder.load(pixel, align=1), I32), I32(lane))
+    colours = (builder.and_(builder.lshr(words, _INDICES(shift)), _INDICES(255)) for shift in (0, 8, 16))
+    return [cgutils.pack_array(builder, [builder.sitofp(colour, REGISTER)]) for colour in colours]
+
+
+@_lowers(simd.bytes_at_least)
+def _bytes_at_least(builder: Any, source: Value, step: Value, count: Value, flip: Value, floor: Value) -> Value:
+    kind = ir.VectorType(ir.IntType(8), simd.BYTE_LANES)
+    flips, floors = (broadcast(builder, builder.trunc(value, kind.element), kind.count) for value in (flip, floor))
+    largest = cgutils.alloca_once_value(builder, kind(None))
+    with cgutils.for_range(builder, count) as loop:
+        address = builder.bitcast(builder.gep(source, [builder.mul(loop.index, step)]), kind.as_pointer())
+        values = builder.xor(builder.load(address, align=1), flips)
+        builder.store(_call(builder, f"llvm.umax.v{kind.count}i8", kind, builder.load(largest), values), largest)
+    passes = builder.icmp_unsigned(">=", builder.load(largest), floors)
+    return builder.zext(builder.bitcast(passes, ir.IntType(kind.count)), I64)
 
 
 def _fold_lanes(combine: Callable[..., Value]) -> Callable[..., Value]:

@@ -9,9 +9,9 @@ import functools
 from collections.abc import Callable
 from typing import Any, get_type_hints
 
-from graphrt_numba.simd import Floats, Int32s, Ints
+from graphrt_numba.simd import Bytes, Floats, Int32s, Ints
 
-POINTERS = (Floats, Ints, Int32s)
+POINTERS = (Floats, Ints, Int32s, Bytes)
 
 
 @functools.cache

@@ -44,16 +44,16 @@ register_model(VecType)(_RegistersModel)
 register_model(MaskType)(_RegistersModel)
 
 FLOATS, INTS, INT32S = PointerType(types.float32), PointerType(types.int64), PointerType(types.int32)
-VEC = VecType()
+BYTES, VEC = PointerType(types.uint8), VecType()
 
 
 def shuffle(builder: Any, a: Any, b: Any, lanes: Sequence[int]) -> Any:
     return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(I32, len(lanes)), list(lanes)))
 
 
-def broadcast(builder: Any, scalar: Any) -> Any:
-    first = builder.insert_element(ir.Constant(ir.VectorType(scalar.type, LANES), ir.Undefined), scalar, I32(0))
-    return shuffle(builder, first, first, [0] * LANES)
+def broadcast(builder: Any, scalar: Any, lanes: int = LANES) -> Any:
+    first = builder.insert_element(ir.Constant(ir.VectorType(scalar.type, lanes), ir.Undefined), scalar, I32(0))
+    return shuffle(builder, first, first, [0] * lanes)
 
 
 def widest(kinds: Sequence[Any]) -> VecType | None:

@@ -92,7 +92,7 @@ def detection_output_params(op: ops.DetectionOutput, node: Node) -> DetectionOut
     )
 
 
-HARD, SOFT, MATRIX = range(3)
+HARD, SOFT, MATRIX, WEIGHTED = range(4)
 
 
 class MulticlassParams(NamedTuple):
@@ -106,7 +106,7 @@ class MulticlassParams(NamedTuple):
 
 def multiclass_params(op: ops.MulticlassNMS, node: Node) -> MulticlassParams:
     selection = Selection(
-        nms=NmsRules(op.iou_threshold, op.eta, offset=float(op.pixel_offset)),
+        nms=NmsRules(op.iou_threshold, op.eta if op.method == "hard" else 1.0, offset=float(op.pixel_offset)),
         classes=node.operands[1].sizes[-1],
         background=op.background_label,
         score_threshold=op.score_threshold,
@@ -118,7 +118,7 @@ def multiclass_params(op: ops.MulticlassNMS, node: Node) -> MulticlassParams:
     )
     method, _, decay = op.method.partition("_")
     min_size = -math.inf if op.min_size is None else op.min_size
-    kind = {"hard": HARD, "soft": SOFT, "matrix": MATRIX}[method]
+    kind = {"hard": HARD, "soft": SOFT, "matrix": MATRIX, "weighted": WEIGHTED}[method]
     return MulticlassParams(selection, kind, decay == "gaussian", op.sigma, op.post_threshold, min_size)
 
 

@@ -4,7 +4,7 @@ from graphrt.formats.protobuf_schema import build_messages
 
 _MESSAGES = {
     "Model": """int64 ir_version @1, string producer_name @2, Graph graph @7, Opset[] opset_import @8,
-        Function[] functions @25""",
+        Entry[] metadata_props @14, Function[] functions @25""",
     "Opset": "string domain @1, int64 version @2",
     "Function": """string name @1, string[] input @4, string[] output @5, Node[] node @7, Opset[] opset_import @9,
         string domain @10, Attribute[] attribute_proto @11, string overload @13""",

@@ -1,5 +1,6 @@
 # Detectron's region proposals. Unlike Proposal, GenerateProposals is given its anchors.
 version: 1
+about: {job: GenerateProposals on tensors}
 inputs:
   # One score and four deltas for each of three anchors a cell.
   scores: {shape: [N, 3, H, W], default: [1, 3, 38, 50]}

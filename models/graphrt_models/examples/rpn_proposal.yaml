@@ -1,5 +1,6 @@
 # Faster R-CNN's region proposals, from the two maps that its RPN computes.
 version: 1
+about: {job: Proposal and BoxClip on tensors}
 inputs:
   # Nine anchors a cell. Channels 9 to 17 are their object scores.
   scores: {shape: [N, 18, H, W], default: [1, 18, 38, 50]}

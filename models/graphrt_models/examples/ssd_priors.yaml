@@ -1,6 +1,7 @@
 # SSD's default boxes for the last three feature maps of SSD300, joined as DetectionOutput wants them.
 # PriorBox reads only its inputs' sizes, so the scheduler computes all of this once for each set of shapes.
 version: 1
+about: {job: an SSD's priors}
 inputs:  # A name is a size chosen at run time; `default` is what `graphrt inspect` plans for.
   image: {shape: [N, 3, H, W], default: [1, 3, 300, 300]}
   conv7: {shape: [N, 256, H7, W7], default: [1, 256, 5, 5]}

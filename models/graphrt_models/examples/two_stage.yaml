@@ -1,6 +1,7 @@
 # All that follows the backbone in a Faster R-CNN with a two-level feature pyramid.
 # The box head's weights are made up to be read: feature channel 0 is evidence for class 1, and channel 1 for class 2.
 version: 1
+about: {job: a Faster R-CNN's tail on tensors}
 inputs:
   # For each level: two feature channels, and the RPN's score and deltas for one anchor a cell.
   features3: {shape: [N, 2, H3, W3], default: [1, 2, 32, 32]}

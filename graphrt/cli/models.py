@@ -1,0 +1,30 @@
+"""`graphrt models`."""
+
+import json
+
+import click
+
+from graphrt.cli.common import command
+from graphrt.text import table
+
+
+@click.command()
+@command
+@click.argument("name", required=False)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def models(name: str | None, as_json: bool) -> None:
+    """List the zoo, or print the YAML file of the entry NAME, to save and edit."""
+    from graphrt.formats import zoo
+    from graphrt.formats.files import read_text
+    from graphrt.formats.yaml_document import read_document
+
+    if name:
+        click.echo(read_text(zoo.locate(name)), nl=False)
+        return
+    entries = [
+        {"name": entry, "kind": path.parent.name.removesuffix("s"), **read_document(path).section("about")}
+        for entry, path in zoo.entries().items()
+    ]
+    columns = ["name", "kind", "job", "licence"]
+    rows = [[entry.get(column, "") for column in columns] for entry in entries]
+    click.echo(json.dumps(entries, indent=2) if as_json else table(columns, rows, len(columns)))

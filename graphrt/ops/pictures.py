@@ -1,0 +1,83 @@
+"""From a picture's pixels to a network's input."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal, NamedTuple
+
+import numpy as np
+
+from graphrt.attributes import AtLeast, AtMost, Length
+from graphrt.dims import Dim, at_most, show
+from graphrt.errors import GraphError
+from graphrt.op import Op
+from graphrt.ops._common import Layout
+from graphrt.tensor import Tensor, expect
+
+
+class Placement(NamedTuple):
+    """Where a picture lies in the network's input. Each field is (height, width), or (top, left)."""
+
+    picture: tuple[int, int]
+    resized: tuple[int, int]
+    corner: tuple[int, int]
+    frame: tuple[int, int]
+
+
+class PreparePicture(Op):
+    """Resizes, pads and normalises 8-bit pictures.
+
+    `pixels` is uint8 RGB, `[N, H, W, 3]`. The output is `(resized - mean) * scale`, after rounding to 8 bits as the
+    library that the interpolation is named after does; it is within one grey level of that library. The plain names
+    are OpenCV's, of which only `area` anti-aliases. Pillow's all do, and are what torchvision and transformers use.
+    The width is resized first. Pillow 13 starts with the height where that shrinks much more, which moves the
+    overshoot of `pillow_cubic` and `pillow_lanczos` at sharp edges.
+
+    `letterbox` centres the picture and rounds its size, as Ultralytics does. `letterbox_top_left` rounds it down, as
+    YOLOX does. `shorter_side` pads nothing: the shorter side becomes `size[0]`, unless the longer would then exceed
+    `size[1]`, so the output's shape follows the picture's.
+    """
+
+    size: Annotated[Sequence[int], AtLeast(1), Length(2), "[height, width] of the output"]
+    resize: Annotated[Literal["stretch", "letterbox", "letterbox_top_left", "shorter_side"], "see above"] = "stretch"
+    interpolation: Annotated[
+        Literal["nearest", "linear", "cubic", "area", "lanczos", "pillow_linear", "pillow_cubic", "pillow_lanczos"],
+        "`lanczos` is OpenCV's `INTER_LANCZOS4`",
+    ] = "linear"
+    pad_value: Annotated[int, AtLeast(0), AtMost(255), "the grey level of a letterbox's bars"] = 0
+    channels: Annotated[Literal["RGB", "BGR", "grey"], "of the output; grey is BT.601's, taken before resizing"] = "RGB"
+    mean: Annotated[Sequence[float], Length(1, 3), "in the order of `channels`"] = (0.0,)
+    scale: Annotated[Sequence[float], Length(1, 3), "in the order of `channels`"] = (1.0,)
+    layout: Annotated[Layout, "of the output"] = "NCHW"
+    dtype: Annotated[Literal["float32", "uint8"], "`uint8` has no `mean` and `scale`"] = "float32"
+
+    def check(self) -> None:
+        if self.channels == "grey" and len(self.mean) + len(self.scale) > 2:
+            raise GraphError("a grey picture has one 'mean' and one 'scale'")
+        if self.dtype == "uint8" and {"mean", "scale"} & self.attributes.keys():
+            raise GraphError("'dtype' uint8 leaves no room for a 'mean' or a 'scale'")
+
+    def place(self, height: int, width: int) -> Placement:
+        rows, columns = frame = self.size[0], self.size[1]
+        if self.resize == "shorter_side":
+            short, long = sorted((height, width))
+            side = min(rows, columns * short / long)
+            short, long = max(1, round(side)), min(rows * long // short, columns)
+            rows, columns = frame = (short, long) if height <= width else (long, short)
+        elif self.resize == "letterbox":
+            ratio = min(rows / height, columns / width)
+            rows, columns = max(1, round(height * ratio)), max(1, round(width * ratio))
+        elif self.resize == "letterbox_top_left":
+            rows, columns = max(1, min(rows, height * columns // width)), max(1, min(columns, width * rows // height))
+        corner = ((frame[0] - rows) // 2, (frame[1] - columns) // 2) if self.resize == "letterbox" else (0, 0)
+        return Placement((height, width), (rows, columns), corner, frame)
+
+    def infer(self, pixels: Tensor) -> Tensor:
+        images, height, width, _ = expect(pixels, "pixels", ("N", "H", "W", 3), dtype=np.dtype(np.uint8))
+        if 0 in (height, width):
+            raise GraphError(f"input 'pixels' has shape {show(pixels.shape)}, an empty picture")
+        frame: Sequence[Dim] = self.size
+        if isinstance(height, int) and isinstance(width, int):
+            frame = self.place(height, width).frame
+        elif self.resize == "shorter_side":
+            frame = at_most(max(self.size)), at_most(max(self.size))
+        sizes = dict(zip("NCHW", (images, 1 if self.channels == "grey" else 3, *frame)))
+        return Tensor([sizes[axis] for axis in self.layout], np.dtype(self.dtype))

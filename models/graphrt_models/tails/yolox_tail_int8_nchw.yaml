@@ -1,0 +1,44 @@
+# After a YOLOX that ends in one map at each stride, with sigmoids on its scores, as RKNN's does.
+# Set `scales` and `zero_points` to the chip's, one for each input. Sizes and the number of classes are free.
+version: 1
+about:
+  job: YOLOX heads, as on RKNN
+  licence: that of your network
+inputs:
+  head8: {shape: [1, C, H8, W8], dtype: int8}
+  head16: {shape: [1, C, H16, W16], dtype: int8}
+  head32: {shape: [1, C, H32, W32], dtype: int8}
+picture:
+  size: [640, 640]
+  resize: letterbox_top_left
+  pad_value: 114
+  channels: BGR
+  layout: NHWC
+  dtype: uint8
+parameters:
+  conf: {default: 0.25, sets: [decode.score_threshold]}
+  iou: {default: 0.45, sets: [nms.iou_threshold]}
+  max_det: {default: 300, sets: [nms.keep_top_k]}
+  scales: {required: true, sets: [decode.scales]}
+  zero_points: {required: true, sets: [decode.zero_points]}
+nodes:
+  - op: YoloxDecode
+    name: decode
+    inputs: [head8, head16, head32]
+    outputs: [boxes, scores, counts]
+    attrs:
+      scores: probabilities
+      best_class_only: true
+      layout: NCHW
+      scales: [1, 1, 1]  # Stand-ins for the two parameters.
+      zero_points: [0, 0, 0]
+  - op: MulticlassNMS
+    name: nms
+    inputs: [boxes, scores, counts]
+    outputs: [found]
+outputs: [found]
+detections:  # A row is (x1, y1, x2, y2, score, class).
+  boxes: {tensor: found}
+  scores: {tensor: found, column: 4}
+  classes: {tensor: found, column: 5}
+labels: coco.txt

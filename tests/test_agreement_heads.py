@@ -1,0 +1,82 @@
+"""Picture preparation and head decoders on Numba give the NumPy backend's bits."""
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import graphrt
+from graphrt import ops
+from strategies import assert_backends_agree, generators, normal, sizes, spoiled
+from support import graph_of
+
+
+@given(
+    st.builds(
+        ops.PreparePicture,
+        size=st.tuples(sizes, sizes),
+        resize=st.sampled_from(["stretch", "letterbox", "letterbox_top_left", "shorter_side"]),
+        interpolation=st.sampled_from(["nearest", "linear", "cubic", "area", "lanczos", "pillow_cubic"]),
+        pad_value=st.sampled_from([0, 114]),
+        channels=st.sampled_from(["RGB", "BGR", "grey"]),
+        layout=st.sampled_from(["NCHW", "NHWC"]),
+        dtype=st.sampled_from(["float32", "uint8"]),
+    ),
+    *(generators, st.integers(0, 2), sizes, sizes),
+)
+def test_prepare_picture(op, rng, images, height, width):
+    if op.dtype == "float32":
+        op = op.replace(mean=rng.uniform(0, 200, 1 if op.channels == "grey" else 3), scale=[0.017])
+    assert_backends_agree(op, rng.integers(0, 256, (images, height, width, 3), np.uint8))
+
+
+@st.composite
+def heads(draw):
+    rng, classes, images = draw(generators), draw(sizes), draw(st.integers(1, 2))
+    kind = draw(st.sampled_from([ops.YoloDecode, ops.YoloxDecode, ops.DistanceDecode, ops.SsdDecode, ops.PlainDecode]))
+    anchors, marks = rng.integers(1, 4), 0 if kind is ops.YoloDecode else rng.choice([0, 0, 2])
+    fields = list(rng.permutation(["box", "classes"] + ["objectness"] * rng.integers(2) + ["landmarks"] * bool(marks)))
+    own = {
+        ops.YoloDecode: {"anchors": rng.uniform(4, 40, 4 * anchors), "dialect": rng.choice(["v3", "v5"])},
+        ops.SsdDecode: {"anchors": rng.uniform(4, 40, 4 * anchors), "sizes": rng.choice(["exp", "linear"])},
+        ops.DistanceDecode: {"bins": rng.choice([1, 8, 17]), "anchors_per_cell": anchors, "offset": 0},
+        ops.PlainDecode: {"box_format": rng.choice(["cxcywh", "xyxy"]), "units": "fractions"},
+    }.get(kind, {}) | ({} if kind is ops.PlainDecode else {"strides": [4, 8]})
+    op = kind(
+        scores=rng.choice(["logits", "probabilities"]),
+        score_threshold=rng.choice([0, 0.3, 0.9, 1]),
+        best_class_only=rng.integers(2),
+        background_label=rng.choice([-1, -1, 0, classes - 1]),
+        contents=["+".join(part) for part in np.split(fields, [rng.integers(len(fields))]) if len(part)],
+        landmarks=marks,
+        layout=rng.choice(["NCHW", "NHWC"]),
+        image_size=[draw(sizes), draw(sizes)],
+        **own,
+    )
+    form, tensors = "flat" if kind is ops.PlainDecode else rng.choice(["maps", "five", "flat", "joined"]), []
+    grids = [(a, *(-(-size // (stride or 5)) for size in op.image_size)) for stride, a in op.grids()]
+    for a, h, w in [(1, 1, sum(map(np.prod, grids)))] if form == "joined" else grids:
+        for content in op.contents:
+            k = sum(op.widths().get(field, classes) for field in content.split("+"))
+            last = {"maps": (h, w, a * k), "five": (a, h, w, k)}.get(form, (a * h * w, k))
+            first = (a * k, h, w) if form in ("maps", "five") else (k, a * h * w)
+            values = normal(rng, images, *(first if op.layout == "NCHW" else last)) - (op.scores == "logits")
+            narrow = (values * 40).clip(-128, 127).astype(np.int8)
+            tensors.append([values, spoiled(rng, values), narrow, narrow.view(np.uint8) ^ 128][rng.integers(4)])
+    points = [int(rng.integers(-20, 20)) + 128 * (t.dtype == np.uint8) for t in tensors if t.itemsize == 1]
+    return op.replace(scales=rng.uniform(0.01, 0.05, len(points)), zero_points=points), tensors
+
+
+@settings(max_examples=2 * settings.default.max_examples)
+@given(heads())
+def test_decoders(head):
+    assert_backends_agree(head[0], *head[1])
+
+
+@given(heads(), st.sampled_from(["hard", "weighted", "soft_linear"]), st.sampled_from([1, 30]))
+def test_a_decoder_and_its_nms_are_one_step(head, method, most):
+    decoder, feeds = graph_of(head[0], *head[1])
+    found = ops.MulticlassNMS(method=method, keep_top_k=most, nms_top_k=40)(*decoder.outputs.values())
+    graph = graphrt.Graph(found._asdict())
+    model = graphrt.compile(graph, fallback=False, debug_memory=True)
+    assert len(model.plan().steps) == 1
+    np.testing.assert_equal(model.run(feeds), graphrt.compile(graph, "numpy").run(feeds))
