@@ -19,6 +19,7 @@ from graphrt.scheduler import Scheduler
 from graphrt.tensor import Array
 
 _PLANS_KEPT = 8
+_ARENA_BYTES_KEPT = 256 << 20
 _MOST_THREADS = 1024
 
 
@@ -79,8 +80,17 @@ class Model:
                     self._plans[key] = self._scheduler.plan(resolved), []
                     if len(self._plans) > _PLANS_KEPT:
                         self._plans.popitem(last=False)
+                    self._drop_large_arenas()
             self._plans.move_to_end(key)
             return self._plans[key]
+
+    def _drop_large_arenas(self) -> None:
+        """A workspace is soon made again, and eight of a large network's would take gigabytes."""
+        total = 0
+        for plan, idle in reversed(self._plans.values()):
+            total += plan.memory.arena_bytes
+            if total > _ARENA_BYTES_KEPT:
+                idle.clear()
 
 
 def compile(

@@ -66,7 +66,7 @@ def test_what_follows_a_convolution(name):
     assert [step.op for step in optimised_steps(x, build(conv(x, 16)))] == ["Conv", *remaining]
 
 
-@settings(max_examples=30)
+@settings(max_examples=settings.default.max_examples // 4)
 @given(
     generators,
     st.sampled_from([16, 17, 40, 130]),
@@ -82,7 +82,7 @@ def test_winograd(rng, channels, filters, width, images):
     assert "winograd" in step.function.kernel
 
 
-@settings(max_examples=30)
+@settings(max_examples=settings.default.max_examples // 4)
 @given(generators, st.sampled_from([16, 27, 64]), sizes, st.sampled_from([3, 5]), st.integers(1, 2))
 def test_depthwise_into_pointwise(rng, channels, filters, kernel, stride):
     x = Input("x", [2, channels, 61 * stride, 67 * stride])

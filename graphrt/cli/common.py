@@ -143,7 +143,7 @@ def with_options(function: Callable[..., None], options: Sequence[Callable[[Any]
 
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        click.echo(printable(record.getMessage()), err=True)
+        click.echo(printable(record.getMessage()), sys.stderr)
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
@@ -174,7 +174,7 @@ def report(error: Exception) -> None:
         traceback.print_exception(error)
     is_ours = isinstance(error, graphrt.Error)
     text = str(error) if is_ours else f"unexpected {type(error).__name__}: {error} (--debug shows where)"
-    click.echo("error: " + "\n".join(map(printable, text.split("\n"))), err=True)
+    click.echo("error: " + "\n".join(map(printable, text.split("\n"))), sys.stderr)
 
 
 def pairs(option: str, texts: tuple[str, ...], form: str) -> dict[str, str]:

@@ -11,7 +11,7 @@ from graphrt.formats.yaml_reader import GraphFile
 
 
 def read_labels(file: GraphFile, given: str | PathLike[str] | Sequence[str] | None) -> tuple[str, ...]:
-    """The caller's, else those of the graph file, else those that Ultralytics leaves in an ONNX file."""
+    """The caller's, else those of the graph file, else the network's, such as Ultralytics leaves in an ONNX file."""
     if given is None and isinstance(file.document.get("labels"), str):
         given = file.files.find(file.document, "labels")
     if isinstance(given, str | PathLike):
@@ -20,7 +20,7 @@ def read_labels(file: GraphFile, given: str | PathLike[str] | Sequence[str] | No
         return tuple(map(str, given))
     if "labels" not in file.document and file.network_path and file.network_path.suffix.lower() == ".onnx":
         return _exported_names(file.network_path)
-    return tuple(file.document.names("labels", []))
+    return tuple(file.document.names("labels", file.network_labels))
 
 
 def _exported_names(path: Path) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeVar
 
 from graphrt.detect import pictures, video
 from graphrt.errors import Error, FileError
+from graphrt.formats import zoo
 from graphrt.formats.files import read_bytes
 from graphrt.tensor import Array
 
@@ -55,7 +56,7 @@ def find_sources(names: Sequence[str], avoid: Collection[Path] = ()) -> list[Sou
     """Each file once. What lies in the folders to `avoid` is the job's own output."""
     found: dict[str, Source] = {}
     repeats, ignored, avoided = 0, list[str](), {os.path.realpath(folder) for folder in avoid}
-    for name in names:
+    for name in map(zoo.locate_sample, names):
         sources = [Source(name)]
         is_glob = not os.path.lexists(name) and glob.escape(name) != name
         if is_glob or os.path.isdir(name):

@@ -48,6 +48,7 @@ class GraphFile:
         document.allow(*_GRAPH_SECTIONS, *DETECTOR_SECTIONS)
         self.files = NamedFiles(path, document, weights)
         self.network_path: Path | None = None
+        self.network_labels: Sequence[str] = ()
         self._tensors: dict[str, Tensor] = {}
         self._defined_at: dict[str, str] = {}
         self._stored: dict[str, Array] = {}
@@ -88,10 +89,17 @@ class GraphFile:
 
     def _read_network(self) -> Graph:
         section = self.document.section("network")
-        section.allow("file", "weights", "inputs", "outputs")
-        self.network_path = self.files.find(section, "file", any_name=True)
-        weights = self._named_weights(section, lambda suffix: suffix not in tensor_files.SUFFIXES)
-        network = read_foreign(self.network_path, weights)
+        section.allow("builder" if "builder" in section else "file", "weights", "inputs", "outputs")
+        if "builder" in section:
+            from graphrt.formats.built import read_built
+
+            with building(section.place("builder")):
+                self.network_path = self.files.find(section, "weights", any_name=True)
+                network, self.network_labels = read_built(section.take("builder", str), self.network_path)
+        else:
+            self.network_path = self.files.find(section, "file", any_name=True)
+            weights = self._named_weights(section, lambda suffix: suffix not in tensor_files.SUFFIXES)
+            network = read_foreign(self.network_path, weights)
         with building(section.place()):
             network = cut(network, section.names("inputs", None), section.names("outputs", None))
         for name, tensor in (network.inputs | network.tensors).items():

@@ -1,5 +1,6 @@
 """Finds the graph files that ship with graphrt by name."""
 
+import os
 from os import PathLike
 from pathlib import Path
 
@@ -28,3 +29,13 @@ def locate(model: str | PathLike[str]) -> Path:
     if path.suffix or len(path.parts) > 1:
         raise FileError("no such file", str(path))
     raise FileError(f"no such file, and an {unknown('zoo name', str(model), known)}")
+
+
+def locate_sample(name: str) -> str:
+    """`sample:NAME` is a picture that ships with graphrt. Any other name stays as it is."""
+    if not name.startswith("sample:") or Path(name).exists():
+        return name
+    known = {f"sample:{path.name}": path for path in (FOLDER / "pictures").glob("*.png")}
+    if name not in known:
+        raise FileError(unknown("picture", name, known))
+    return os.path.relpath(known[name]) if known[name].is_relative_to(Path.cwd()) else str(known[name])
