@@ -79,6 +79,12 @@ class Graph:
 
         save(self, path)
 
+    def to_onnx(self) -> bytes:
+        """What `save` would write to an .onnx file."""
+        from graphrt.formats.onnx.writer import serialised
+
+        return serialised(self)
+
     def _contents(self) -> tuple[object, ...]:
         names = self.tensor_names
         return (

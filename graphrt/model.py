@@ -11,11 +11,12 @@ from graphrt.backend.api import Backend
 from graphrt.backend.registry import Preference
 from graphrt.errors import Error, InputError, unknown
 from graphrt.graph import Graph
+from graphrt.passes.cut import cut, with_shapes
 from graphrt.plan import Options, Plan
 from graphrt.runtime.cores import available_cores
 from graphrt.runtime.feeds import as_array, resolve_shapes
 from graphrt.runtime.workspace import Workspace
-from graphrt.scheduler import Scheduler
+from graphrt.scheduler import NodeAssignment, Scheduler
 from graphrt.tensor import Array
 
 _PLANS_KEPT = 8
@@ -26,7 +27,7 @@ _MOST_THREADS = 1024
 class Model:
     """Made by `compile`. Any number of threads may run it at once."""
 
-    def __init__(self, graph: Graph, preference: Preference, options: Options) -> None:
+    def __init__(self, graph: Graph, preference: Preference, options: Options, *, is_lazy: bool = False) -> None:
         self.graph = graph
         self.threads = options.threads
         self._scheduler = Scheduler(graph, preference, options)
@@ -34,11 +35,19 @@ class Model:
         self._plans: OrderedDict[object, tuple[Plan, list[Workspace]]] = OrderedDict()
         self._planning = threading.Lock()
         self._compile_again = functools.partial(compile, graph)
-        if all(tensor.is_static or tensor.default for tensor in graph.inputs.values()):
+        self._giving = functools.lru_cache(4)(
+            lambda names: Model(cut(graph, outputs=names), preference, options, is_lazy=True)
+        )
+        if not is_lazy and all(tensor.is_static or tensor.default for tensor in graph.inputs.values()):
             self.plan()
 
-    def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, Array]:
-        """The outputs by name, as arrays that are the caller's own."""
+    def run(self, inputs: Mapping[str, ArrayLike], outputs: Sequence[str] | None = None) -> dict[str, Array]:
+        """The outputs by name, as arrays that are the caller's own.
+
+        outputs: any of the graph's tensors to return instead, even those that are otherwise fused away.
+        """
+        if outputs is not None:
+            return self._giving((outputs,) if isinstance(outputs, str) else tuple(outputs)).run(inputs)
         declared = self.graph.inputs
         if type(inputs) is not dict and not isinstance(inputs, Mapping):
             raise InputError(f"run takes a mapping with the inputs {list(declared)}, got a {type(inputs).__name__}")
@@ -55,9 +64,9 @@ class Model:
             workspace = idle.pop()
         except IndexError:
             workspace = Workspace(plan)
-        outputs = workspace.run(arrays)
+        results = workspace.run(arrays)
         idle.append(workspace)
-        return outputs
+        return results
 
     def __reduce__(self) -> tuple[object, ...]:
         """As the call that made it. Plans and kernels belong to one machine."""
@@ -67,14 +76,20 @@ class Model:
         """The plan for these input shapes; an input that is left out takes its default shape."""
         return self._planned({name: tuple(shape) for name, shape in (shapes or {}).items()})[0]
 
+    def assignments(self, shapes: Mapping[str, Sequence[int]] | None = None) -> list[NodeAssignment]:
+        """For each of the graph's own nodes, before any is fused: its backend, and why earlier ones refused it."""
+        return self._scheduler.assignments(with_shapes(self.graph, self._resolved(shapes or {})))
+
+    def _resolved(self, shapes: Mapping[str, Sequence[int]]) -> dict[str, tuple[int, ...]]:
+        wanted = {name: x for name, x in self.graph.inputs.items() if name in self._needed or name in shapes}
+        return {name: shape for name, shape in resolve_shapes(wanted, shapes).items() if name in self._needed}
+
     def _planned(self, shapes: Mapping[str, tuple[int, ...]]) -> tuple[Plan, list[Workspace]]:
         names = self.graph.inputs
         key = tuple(map(shapes.get, names))
         with self._planning:
             if key not in self._plans or not shapes.keys() <= names.keys():
-                wanted = {name: x for name, x in names.items() if name in self._needed or name in shapes}
-                resolved = resolve_shapes(wanted, shapes)
-                resolved = {name: shape for name, shape in resolved.items() if name in self._needed}
+                resolved = self._resolved(shapes)
                 key = tuple(map(resolved.get, names))
                 if key not in self._plans:
                     self._plans[key] = self._scheduler.plan(resolved), []

@@ -167,12 +167,6 @@ class Op:
         return f"{self.op_name}({', '.join(f'{name}={value!r}' for name, value in self.attributes.items())})"
 
 
-def find_op(name: object) -> type[Op]:
-    if not isinstance(name, str) or name not in OPS:
-        raise GraphError(unknown("op", name, sorted(OPS)))
-    return OPS[name]
-
-
 class Node:
     """An op applied to tensors. An optional input that was left out is None, or missing from the end."""
 

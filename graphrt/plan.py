@@ -143,13 +143,15 @@ class Plan:
                 self.direct_outputs.setdefault(root, name)
         self.spans: dict[Hashable, tuple[int, int]] = {}
         """Start and stop in the arena of each tensor there, and under a step, of its scratch."""
+        self.blocks: dict[Tensor | Step, Block] = {}
+        """Those of `spans` that own their bytes, with their lives."""
         self.memory = self._place()
         self._verify()
 
     def _place(self) -> MemoryUse:
-        blocks: dict[Tensor | Step, Block] = {}
+        blocks = self.blocks
         if self.options.debug_memory:
-            blocks = {x: Block(x.nbytes, 0, len(self.schedule)) for x in self.graph.inputs.values()}
+            blocks |= {x: Block(x.nbytes, 0, len(self.schedule)) for x in self.graph.inputs.values()}
         for at, step in enumerate(self.schedule):
             for tensor in step.node.outputs:
                 root = self.aliases.root(tensor)[0]

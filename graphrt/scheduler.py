@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from functools import partial
+from typing import NamedTuple
 
 from graphrt.backend.api import Backend
 from graphrt.backend.registry import Preference
+from graphrt.errors import BackendError, Error
 from graphrt.folding import fold
 from graphrt.graph import Graph
 from graphrt.op import Node
@@ -14,6 +16,15 @@ from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt.passes.simplify import reshape_for_transpose, simplify
 from graphrt.plan import Aliases, Options, Plan, Step, is_late
 from graphrt.tensor import Input, Tensor
+
+
+class NodeAssignment(NamedTuple):
+    name: str
+    op: str
+    backend: str | None
+    """None if the node is computed once, when the plan is made."""
+    outputs: dict[str, str]
+    refusals: dict[str, str]
 
 
 class Scheduler:
@@ -40,6 +51,21 @@ class Scheduler:
                 schedule.append(Step(name, node, assignment, self._options, is_alias=is_alias))
         return Plan(graph, schedule, aliases, self._options)
 
+    def assignments(self, graph: Graph) -> list[NodeAssignment]:
+        found, originals = [], {name: node for node, name in graph.node_names.items()}
+
+        def note(node: Node, read_once: ReadOnce) -> Replacement:
+            folded = self._fold_constant(node, read_once) if self._options.optimize else None
+            backend, _, refusals = (None, None, {}) if folded is not None else self._preference.assign(node)
+            outputs = {graph.tensor_names[t]: str(now) for t, now in zip(originals[node.name].outputs, node.outputs)}
+            found.append(
+                NodeAssignment(node.name, node.op.op_name, backend.name if backend else None, outputs, refusals)
+            )
+            return folded
+
+        rewrite(graph, note)
+        return found
+
     def _fold(self, graph: Graph, substitutes: Mapping[Tensor, Tensor]) -> Graph:
         if not self._options.optimize:
             return rewrite(graph, None, substitutes)
@@ -57,7 +83,18 @@ class Scheduler:
         """Let each backend rewrite the nodes that are its own."""
         for backend in self._preference.backends:
             for backend_pass in backend.passes:
-                rewritten = backend_pass(graph, partial(self._owns, backend))
+                try:
+                    rewritten = backend_pass(graph, partial(self._owns, backend))
+                except Error:
+                    raise
+                except Exception as error:
+                    raise BackendError(
+                        f"a pass of backend {backend.name!r} failed with {type(error).__name__}: {error}"
+                    ) from error
+                if not isinstance(rewritten, Graph) or list(rewritten.outputs) != list(graph.outputs):
+                    raise BackendError(
+                        f"a pass of backend {backend.name!r} did not return a graph with the same outputs"
+                    )
                 graph = graph if rewritten is graph else simplify(rewritten)
         return rewrite(rewrite(graph, self._fold_constant), self._drop_idle_transpose)
 

@@ -11,12 +11,18 @@ from support import ROOT
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
-@pytest.mark.parametrize("page", ["python.md", "backends.md"])
+@pytest.mark.parametrize("page", ["python.md", "backends.md", "npu-tails.md"])
 def test_python_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     code = "".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S))
     assert "assert" in code
     exec(compile(code, page, "exec", dont_inherit=True), {"__name__": __name__})
+
+
+def test_the_tutorial_shows_the_example_as_it_is():
+    shown = re.findall(r"<!-- (\S+) -->\n```py\n(.*?)```", (ROOT / "docs/backends.md").read_text(), re.S)
+    assert len(shown) == 3
+    assert [path for path, code in shown if (ROOT / path).read_text() != code] == []
 
 
 def test_the_graph_file_example_loads(tmp_path):

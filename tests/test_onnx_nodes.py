@@ -37,7 +37,7 @@ def check(case, path, backend):
             np.testing.assert_allclose(got, wanted, *tolerances, strict=True)
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", [*BACKENDS, "onnxruntime"])
 def test_node_cases(backend, tmp_path):
     passed, wrong = 0, {}
     for case in cases():

@@ -1,53 +1,27 @@
 """Writes docs/nodes from the ops' declarations: a page for each detection node, and one for each family of layers."""
 
 import inspect
-import json
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from graphrt import Op, ops
-from graphrt.attributes import REQUIRED, Attribute, ByDialect
+from graphrt.attributes import Attribute
+from graphrt.views.reference import description, kind_and_default, signature, summary
 
 _DETECTION = ("pictures", "heads", "boxes", "priors", "proposals", "rois", "suppression")
 _NOTE = "<!-- Written by tools/node_reference.py from the declarations in graphrt/ops. -->\n\n"
 
 
-def _value(value: object) -> str:
-    return (
-        "required" if value is REQUIRED else f"`{json.dumps(round(value, 10) if isinstance(value, float) else value)}`"
-    )
-
-
-def _kind(kind: Any) -> str:
-    if get_origin(kind) is Literal:
-        return ", ".join(f"`{option or json.dumps(option)}`" for option in get_args(kind))
-    return f"list of {_kind(get_args(kind)[0])}" if get_origin(kind) is Sequence else kind.__name__
-
-
 def _row(attribute: Attribute) -> str:
-    default = attribute.default
-    if isinstance(default, ByDialect):
-        shown = "; ".join([_value(default.usual), *(f"{name}: {_value(v)}" for name, v in default.exceptions.items())])
-    else:
-        shown = _value(default)
-    kind = ", ".join([_kind(attribute.kind), *(rule.text for rule in attribute.rules)])
     meaning = attribute.doc or "whose behaviour to follow; see [Dialects](../dialects.md)" * (
         attribute.name == "dialect"
     )
-    return f"| `{attribute.name}` | {kind} | {shown} | {meaning} |\n"
+    return f"| `{attribute.name}` | {' | '.join(kind_and_default(attribute))} | {meaning} |\n"
 
 
 def _section(op: type[Op], heading: str) -> str:
-    inputs = [
-        f"{p.name}..." if p.kind is p.VAR_POSITIONAL else p.name if p.default is p.empty else f"{p.name}?"
-        for p in op.input_parameters()
-    ]
-    outputs = getattr(get_type_hints(op.infer)["return"], "_fields", ())
-    signature = f"{op.__name__}({', '.join(inputs)})" + (f" -> {', '.join(outputs)}" if outputs else "")
     rows = "".join(map(_row, op.declared().values()))
     table = f"\n| attribute | type | default | meaning |\n| --- | --- | --- | --- |\n{rows}" if rows else ""
-    return f"{heading} {op.__name__}\n\n`{signature}`\n\n{inspect.getdoc(op)}\n{table}"
+    return f"{heading} {op.__name__}\n\n`{signature(op)}`\n\n{description(op)}\n{table}"
 
 
 def pages() -> dict[str, str]:
@@ -58,8 +32,7 @@ def pages() -> dict[str, str]:
     index += "| detection node | does |\n| --- | --- |\n"
     for op in (op for family in _DETECTION for op in families.pop(family)):
         written[f"{op.__name__}.md"] = _section(op, "#")
-        summary = inspect.getdoc(op).split("\n\n")[0].replace("\n", " ")
-        index += f"| [{op.__name__}]({op.__name__}.md) | {summary} |\n"
+        index += f"| [{op.__name__}]({op.__name__}.md) | {summary(op)} |\n"
     index += "\nLayers take ONNX's names and current meaning.\n\n| layers | ops |\n| --- | --- |\n"
     for family, members in sorted(families.items()):
         about = inspect.getdoc(inspect.getmodule(members[0]))

@@ -5,14 +5,17 @@ from __future__ import annotations
 import ctypes
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Any, Self, TypeAlias
 
 from graphrt.errors import BackendError, Error
 from graphrt.graph import Graph
 from graphrt.op import Node, Op
 from graphrt.tensor import Array
+
+API_VERSION = 1
+"""Goes up when the API gains something. A backend for an earlier version keeps working."""
 
 log = logging.getLogger("graphrt.backend")
 _word_at = ctypes.c_size_t.from_address
@@ -103,6 +106,9 @@ class Backend:
 
     `chain` may join the runs of consecutive steps into one, which returns what the last of them would.
     `warm_up` does ahead of time whatever would slow a first run.
+    `with_option` gives the backend for a name such as `mine:option`.
+    `samples` gives further `graphrt.testing.Sample`s to check it on, as for an op of its own.
+    `api_version` is the version of this API that it was written for.
     """
 
     name: str
@@ -110,6 +116,19 @@ class Backend:
     passes: Sequence[Pass] = field(default=(), kw_only=True)
     chain: Callable[[Sequence[Run]], Run] | None = field(default=None, kw_only=True)
     warm_up: Callable[[], None] | None = field(default=None, kw_only=True)
+    with_option: Callable[[str], Backend] | None = field(default=None, kw_only=True)
+    samples: Callable[[], Iterable[Any]] | None = field(default=None, kw_only=True)
+    api_version: int = field(default=1, kw_only=True)
+
+    def __new__(cls, *args: Any, api_version: int = 1, **kwargs: Any) -> Self:
+        # Before `__init__`, which would trip over a later version's arguments.
+        if api_version not in range(1, API_VERSION + 1):
+            name = args[0] if args else kwargs.get("name")
+            raise BackendError(
+                f"backend {name!r} is written for version {api_version!r} of the backend API, but this graphrt has "
+                f"version {API_VERSION}; install versions of the two that go together"
+            )
+        return super().__new__(cls)
 
     def __post_init__(self) -> None:
         for op in self.functions:

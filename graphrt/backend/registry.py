@@ -6,28 +6,64 @@ from importlib.metadata import entry_points
 from typing import NamedTuple
 
 from graphrt.backend.api import Backend, Factory
-from graphrt.errors import BackendError, unknown
-from graphrt.op import Node
+from graphrt.errors import BackendError, Error, GraphError, unknown
+from graphrt.op import OPS, Node, Op
 
 ENTRY_POINT_GROUP = "graphrt.backends"
 FALLBACK = "numpy"
 
 
+def backend_names() -> list[str]:
+    return sorted(entry_points(group=ENTRY_POINT_GROUP).names)
+
+
 @functools.cache
 def find_backend(name: str) -> Backend:
-    """Import the backend of this name, and no other."""
-    installed = entry_points(group=ENTRY_POINT_GROUP)
-    if name not in installed.names:
-        raise BackendError(unknown("backend", name, sorted(installed.names)))
-    entry = installed[name]
+    """Import the backend of this name, and no other. What follows a colon is that backend's option."""
+    name, colon, option = name.partition(":")
+    if colon:
+        if (with_option := find_backend(name).with_option) is None:
+            raise BackendError(f"backend {name!r} takes no option, but got {option!r}")
+        return with_option(option)
+    entries = {entry.value: entry for entry in entry_points(group=ENTRY_POINT_GROUP, name=name)}
+    if not entries:
+        raise BackendError(unknown("backend", name, backend_names()))
+    if len(entries) > 1:
+        # A plug-in that takes a built-in backend's name must not take that backend away.
+        entries = {
+            value: entry for value, entry in entries.items() if entry.dist and entry.dist.name == "graphrt"
+        } or entries
+    if len(entries) > 1:
+        raise BackendError(f"several packages have a backend {name!r}: {', '.join(entries)}")
+    ((value, entry),) = entries.items()
     try:
         backend = entry.load()
-    except Exception as error:
-        reason = f"{type(error).__name__}: {error}"
-        raise BackendError(f"backend {name!r} ({entry.value}) failed to load: {reason}") from error
+    except (Exception, SystemExit) as error:
+        reason = error if isinstance(error, Error) else f"{type(error).__name__}: {error}"
+        raise BackendError(f"backend {name!r} ({value}) failed to load: {reason}") from error
     if not isinstance(backend, Backend):
-        raise BackendError(f"backend {name!r}: {entry.value} is a {type(backend).__name__}, expected a Backend")
+        raise BackendError(f"backend {name!r}: {value} is a {type(backend).__name__}, expected a Backend")
     return backend
+
+
+def plugged_in_backends() -> dict[str, Backend | BackendError]:
+    """Those of other packages, or why they do not load. Importing them declares their ops."""
+    found: dict[str, Backend | BackendError] = {}
+    for entry in entry_points(group=ENTRY_POINT_GROUP):
+        if not (entry.dist and entry.dist.name == "graphrt"):
+            try:
+                found[entry.name] = find_backend(entry.name)
+            except BackendError as error:
+                found[entry.name] = error
+    return found
+
+
+def find_op(name: str) -> type[Op]:
+    backends = [] if name in OPS else plugged_in_backends().values()
+    if name not in OPS:
+        failures = "".join(f"\n  {error}" for error in backends if isinstance(error, BackendError))
+        raise GraphError(unknown("op", name, sorted(OPS)) + failures)
+    return OPS[name]
 
 
 class Assignment(NamedTuple):

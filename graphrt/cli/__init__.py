@@ -6,19 +6,22 @@ import sys
 
 import click
 
+from graphrt.cli.backends import backends
 from graphrt.cli.bench import bench
 from graphrt.cli.common import debug_option
+from graphrt.cli.compare import compare
 from graphrt.cli.convert import convert
 from graphrt.cli.eval import evaluate
 from graphrt.cli.inspect import inspect
 from graphrt.cli.models import models
+from graphrt.cli.ops import ops
 from graphrt.cli.profile import profile
 from graphrt.cli.run import run
 from graphrt.cli.warmup import warmup
 
 
 @click.group(
-    commands=[run, evaluate, models, inspect, convert, profile, bench, warmup],
+    commands=[run, evaluate, models, inspect, compare, backends, ops, convert, profile, bench, warmup],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="graphrt")

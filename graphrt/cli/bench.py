@@ -4,12 +4,13 @@ import json
 
 import click
 
-from graphrt.cli.common import ModelChoice, model_command, shape_option, timing_inputs
+from graphrt.cli.common import ModelChoice, model_command, shape_option
+from graphrt.cli.inputs import read_inputs, with_made_up_inputs
 
 
 @click.command()
 @model_command
-@click.argument("sources", nargs=-1, metavar="[INPUTS.npz]...")
+@click.argument("sources", nargs=-1, metavar="[INPUTS.npz | PICTURE]...")
 @shape_option
 @click.option("--seconds", type=click.FloatRange(0, 1e6), default=2.0, show_default=True, help="How long to run.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -20,7 +21,7 @@ def bench(
     from graphrt.measure import benchmark
 
     model = choice.compiled()
-    result = benchmark(model, timing_inputs(model, sources, shapes), seconds)
+    result = benchmark(model, with_made_up_inputs(model, read_inputs(choice, model, sources), shapes), seconds)
     if as_json:
         click.echo(json.dumps(result._asdict(), indent=2))
         return

@@ -9,16 +9,12 @@ import sys
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import graphrt
 from graphrt.text import printable
-
-if TYPE_CHECKING:
-    from graphrt.tensor import Array
 
 INPUT_FAILED, WRONG_CALL = 1, 2
 
@@ -73,8 +69,8 @@ class ModelChoice:
         inputs, outputs = (names.split(",") if names else None for names in (self.cut_inputs, self.cut_outputs))
         return graphrt.load(self.model, self.weights, inputs=inputs, outputs=outputs, parameters=self._parameters())
 
-    def compiled(self) -> graphrt.Model:
-        return graphrt.compile(self.graph(), **self._compile_options())
+    def compiled(self, graph: graphrt.Graph | None = None) -> graphrt.Model:
+        return graphrt.compile(graph or self.graph(), **self._compile_options())
 
     def detector(self, *, one_thread: bool = False) -> graphrt.Detector:
         """`one_thread` is the default for a cluster's workers, which run a picture on each core."""
@@ -194,35 +190,3 @@ def read_shapes(texts: tuple[str, ...]) -> dict[str, list[int]]:
             raise click.UsageError(f"--shape {name}={text}: expected sizes such as 1x3x480x640")
         shapes[name] = [int(size) for size in text.split("x") if size]
     return shapes
-
-
-def read_inputs(model: graphrt.Model, sources: Sequence[str]) -> dict[str, Array]:
-    from graphrt.formats.tensor_files import read_tensors
-
-    inputs: dict[str, Array] = {}
-    for source in sources:
-        name, _, file = ("", "", source) if Path(source).exists() or "=" not in source else source.partition("=")
-        arrays = read_tensors(Path(file))
-        if not name and file.lower().endswith(".npy") and len(model.graph.inputs) == 1:
-            (name,) = model.graph.inputs
-        if name and len(arrays) != 1:
-            raise click.UsageError(f"{source}: NAME= needs a file of one array, but this has {len(arrays)}")
-        for key, array in arrays.items():
-            if inputs.setdefault(name or key, array) is not array:
-                raise click.UsageError(f"the input {name or key!r} is given twice")
-    return inputs
-
-
-def timing_inputs(model: graphrt.Model, sources: Sequence[str], shapes: tuple[str, ...]) -> dict[str, Array]:
-    """The given tensors, and for the others ones, or random values in [0.5, 1.5) if they are reals."""
-    import numpy as np
-
-    from graphrt.runtime.feeds import as_array, resolve_shapes
-
-    declared, given, rng = model.graph.inputs, read_inputs(model, sources), np.random.default_rng(0)
-    sizes = resolve_shapes(declared, read_shapes(shapes) | {name: list(x.shape) for name, x in given.items()})
-    made = {
-        name: rng.random(sizes[name]) + 0.5 if x.dtype.kind == "f" else np.ones(sizes[name], x.dtype)
-        for name, x in declared.items()
-    }
-    return {name: as_array(declared[name], array) for name, array in (made | given).items()}

@@ -5,13 +5,14 @@ from pathlib import Path
 
 import click
 
-from graphrt.cli.common import ModelChoice, model_command, shape_option, timing_inputs
+from graphrt.cli.common import ModelChoice, model_command, shape_option
+from graphrt.cli.inputs import read_inputs, with_made_up_inputs
 from graphrt.text import table
 
 
 @click.command()
 @model_command
-@click.argument("sources", nargs=-1, metavar="[INPUTS.npz]...")
+@click.argument("sources", nargs=-1, metavar="[INPUTS.npz | PICTURE]...")
 @shape_option
 @click.option("--runs", type=click.IntRange(min=1), default=20, show_default=True, help="Each time is their median.")
 @click.option("--trace", type=click.Path(path_type=Path), help="Write a trace for chrome://tracing or Perfetto.")
@@ -24,7 +25,10 @@ def profile(
     from graphrt.measure import chrome_trace, peak_gflops, profile_steps
 
     model = choice.compiled()
-    steps, peak = profile_steps(model, timing_inputs(model, sources, shapes), runs), peak_gflops(model.threads)
+    steps, peak = (
+        profile_steps(model, with_made_up_inputs(model, read_inputs(choice, model, sources), shapes), runs),
+        peak_gflops(model.threads),
+    )
     if trace:
         with replacing(trace) as temporary:
             temporary.write_text(json.dumps(chrome_trace(steps)), encoding="utf-8")

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-import graphrt
-from graphrt.cli.common import INPUT_FAILED, ModelChoice, model_command, read_inputs
+from graphrt.cli.common import INPUT_FAILED, ModelChoice, model_command
+from graphrt.cli.inputs import is_tensor_file, read_inputs
 from graphrt.cli.pictures import picture_job, picture_options
 from graphrt.text import printable
 
 if TYPE_CHECKING:
     from graphrt.tensor import Array
 
-_TENSOR_SUFFIXES = (".npz", ".npy", ".safetensors")
 _FORMATS = {".txt": "table", ".jsonl": "jsonl", ".json": "coco", ".csv": "csv"}
 
 
@@ -28,6 +28,7 @@ _FORMATS = {".txt": "table", ".jsonl": "jsonl", ".json": "coco", ".csv": "csv"}
 @click.option("--format", "form", type=click.Choice([*_FORMATS.values(), "yolo"]), help="Of the detections.")
 @click.option("--draw", type=click.Path(path_type=Path), metavar="DIR", help="Write the pictures with their boxes.")
 @click.option("--resume", is_flag=True, help="Go on with the job that was writing --output.")
+@click.option("--tensors", metavar="A,B*", help="Give these tensors, by name or pattern, in place of the outputs.")
 @picture_options
 def run(
     choice: ModelChoice,
@@ -36,14 +37,15 @@ def run(
     form: str | None,
     draw: Path | None,
     resume: bool,
+    tensors: str | None,
     cluster: str | None,
 ) -> None:
     """Run MODEL, a file or a zoo name, on tensors or on pictures.
 
     A SOURCE of tensors is an .npz file, or NAME=file.npy. Any other is a picture, a video, a folder or a glob.
     """
-    are_tensors = [source.lower().endswith(_TENSOR_SUFFIXES) for source in sources]
-    if all(are_tensors):
+    are_tensors = list(map(is_tensor_file, sources))
+    if all(are_tensors) or tensors:
         for flag, value in (
             ("format", form != "table" and form),
             ("draw", draw),
@@ -51,13 +53,11 @@ def run(
             ("cluster", cluster),
         ):
             if value:
-                raise click.UsageError(
-                    f"--{flag} is for pictures, but {'these are tensors' if sources else 'none is named'}"
-                )
-        _run_tensors(choice.compiled(), sources, output)
+                raise click.UsageError(f"--{flag} is for detections, but this call gives tensors")
+        _run_tensors(choice, sources, tensors, output)
         return
-    if any(are_tensors) or (output and output.suffix.lower() in _TENSOR_SUFFIXES):
-        raise click.UsageError("tensor files do not go with pictures")
+    if any(are_tensors) or (output and is_tensor_file(output.name)):
+        raise click.UsageError("tensor files do not go with pictures; --tensors gives the tensors for one picture")
     if resume and not output:
         raise click.UsageError("--resume needs the --output of the job")
     form = form or (_FORMATS.get(output.suffix.lower()) if output else "table")
@@ -78,10 +78,14 @@ def run(
         sys.exit(INPUT_FAILED)
 
 
-def _run_tensors(model: graphrt.Model, sources: Sequence[str], output: Path | None) -> None:
+def _run_tensors(choice: ModelChoice, sources: Sequence[str], tensors: str | None, output: Path | None) -> None:
     from graphrt.formats.tensor_files import write_tensors
 
-    outputs = model.run(read_inputs(model, sources))
+    model, names = choice.compiled(), list[str]()
+    for wanted in tensors.split(",") if tensors else ():
+        known = [name for name, tensor in model.graph.tensors.items() if tensor.value is None]
+        names += [wanted] if wanted in known else [name for name in known if fnmatchcase(name, wanted)] or [wanted]
+    outputs = model.run(read_inputs(choice, model, sources), names or None)
     if output:
         write_tensors(output, outputs)
     else:

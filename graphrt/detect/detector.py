@@ -85,11 +85,9 @@ class Detector:
 
     def __call__(self, picture: Picture) -> Detections:
         """`picture` is a path, a PIL image or a uint8 RGB array."""
-        pixels, preparation = read_picture(picture), self._preparation
-        placement = preparation.op.place(*pixels.shape[:2])
-        x, filled = self._preparing.run({"pixels": pixels[None]})["x"], preparation.filled(placement)
-        inputs = {preparation.input: x} if preparation.input else self._from_backbone(x, filled)
-        boxes, scores, classes, landmarks = self._readout.read(self.model.run({**inputs, **filled}), placement)
+        pixels = read_picture(picture)
+        outputs = self.model.run(self.prepare(pixels))
+        boxes, scores, classes, landmarks = self._readout.read(outputs, self._preparation.op.place(*pixels.shape[:2]))
         order = np.argsort(-scores, kind="stable")
         if self._classes is not None:
             order = order[np.isin(classes[order], self._classes)]
@@ -105,6 +103,14 @@ class Detector:
             source=str(picture) if isinstance(picture, str | PathLike) else None,
             picture=picture,
         )
+
+    def prepare(self, picture: Picture) -> dict[str, Array]:
+        """The inputs of `model` for this picture."""
+        pixels, preparation = read_picture(picture), self._preparation
+        x = self._preparing.run({"pixels": pixels[None]})["x"]
+        filled = preparation.filled(preparation.op.place(*pixels.shape[:2]))
+        inputs = {preparation.input: x} if preparation.input else self._from_backbone(x, filled)
+        return {name: np.asarray(array) for name, array in inputs.items()} | filled
 
     def stream(self, *sources: str | PathLike[str]) -> Iterator[Detections]:
         """For each picture or frame of these files, folders, globs and videos. Decoding runs a few ahead."""

@@ -14,12 +14,12 @@ from graphrt.formats.yaml_document import Section
 from graphrt.ops.pictures import Placement
 from graphrt.tensor import Array, Tensor
 
-_WIDTHS = {"boxes": 4, "scores": 1, "classes": 1, "landmarks": 2}
-_FURTHER_KEYS = {"boxes": ["units", "order"], "landmarks": ["units", "order", "points"]}
+WIDTHS = {"boxes": 4, "scores": 1, "classes": 1, "landmarks": 2}
+FURTHER_KEYS = {"boxes": ["units", "order"], "landmarks": ["units", "order", "points"]}
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Columns:
+class Columns:
     """Some columns of a tensor with a row for each detection."""
 
     tensor: str
@@ -31,19 +31,19 @@ class _Columns:
 
 class Readout:
     def __init__(self, section: Section) -> None:
-        section.allow(*_WIDTHS)
-        self._columns: dict[str, _Columns] = {}
+        section.allow(*WIDTHS)
+        self._columns: dict[str, Columns] = {}
         self._places = {role: section.place(role) for role in section}
-        for role in _WIDTHS:
+        for role in WIDTHS:
             if role in section or role in ("boxes", "scores"):
                 spec = section.section(role, required=True)
-                spec.allow("tensor", "column", *_FURTHER_KEYS.get(role, []))
-                self._columns[role] = spec.read_as(_Columns)
+                spec.allow("tensor", "column", *FURTHER_KEYS.get(role, []))
+                self._columns[role] = spec.read_as(Columns)
         self.tensors = list(dict.fromkeys(columns.tensor for columns in self._columns.values()))
 
     def check(self, outputs: Mapping[str, Tensor]) -> None:
         for role, columns in self._columns.items():
-            tensor, stop = outputs[columns.tensor], columns.column + _WIDTHS[role] * columns.points
+            tensor, stop = outputs[columns.tensor], columns.column + WIDTHS[role] * columns.points
             if tensor.rank == 0 or (isinstance(width := product(tensor.shape[1:]), int) and stop > width):
                 raise GraphError(
                     f"{role!r} needs rows of at least {stop} values, but reads {tensor}", self._places[role]
@@ -76,4 +76,4 @@ class Readout:
         columns = self._columns[role]
         array = outputs[columns.tensor]
         rows = array.reshape(len(array), math.prod(array.shape[1:]))
-        return rows[:, columns.column : columns.column + _WIDTHS[role] * columns.points]
+        return rows[:, columns.column : columns.column + WIDTHS[role] * columns.points]

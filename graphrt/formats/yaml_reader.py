@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import graphrt.ops  # noqa: F401 (declares the built-in ops)
+from graphrt.backend.registry import find_op
 from graphrt.errors import FileError, GraphError, unknown
 from graphrt.formats import tensor_files
 from graphrt.formats.files import find_weights
@@ -14,7 +15,7 @@ from graphrt.formats.named_files import NamedFiles
 from graphrt.formats.parameters import Parameters
 from graphrt.formats.yaml_document import Section, read_document
 from graphrt.graph import Graph
-from graphrt.op import Node, Site, building, find_op
+from graphrt.op import Node, Site, building
 from graphrt.passes.cut import cut
 from graphrt.tensor import Array, Constant, Input, Tensor
 

@@ -289,8 +289,18 @@ def _row_pointers(builder: Any, like: _Tile, base: Value, offsets: Value) -> lis
     ]
 
 
+def _after(builder: Any, pointer: Value, vectors: Sequence[Value]) -> Value:
+    """The pointer, as if made from these vectors. LLVM would else load all values first, and spill them."""
+    if not (IS_X86 or IS_ARM):
+        return pointer
+    operands = [pointer, *(builder.extract_element(vector, I32(0)) for vector in vectors)]
+    prototype = ir.FunctionType(pointer.type, [operand.type for operand in operands])
+    return builder.asm(prototype, "", "=r,0" + (",w" if IS_ARM else ",x") * len(vectors), operands, side_effect=False)
+
+
 @_lowers(simd.add_outer_product, _like_first)
 def _add_outer_product(builder: Any, tile: _Tile, rows: _Tile, index: Value, columns: Value) -> list[Value]:
+    columns = _after(builder, columns, tile) if tile.kind.vectors == 1 else columns
     panel = [builder.load(_vector_at(builder, columns, vector * LANES), align=4) for vector in range(tile.kind.vectors)]
     sums, result = iter(tile), []
     for row in rows:
@@ -305,15 +315,6 @@ def _add_row_products(builder: Any, tile: _Tile, rows: _Tile, index: Value, fact
     return [_math("fmuladd")(builder, value, factors[0], total) for value, total in zip(values, tile)]
 
 
-def _opaque(builder: Any, pointer: Value, after: Value) -> Value:
-    """The pointer, as if made from the vector `after`. LLVM would else load all values first, and spill them."""
-    if not (IS_X86 or IS_ARM):
-        return pointer
-    operands = [pointer, builder.extract_element(after, I32(0))]
-    prototype = ir.FunctionType(pointer.type, [pointer.type, F32])
-    return builder.asm(prototype, "", f"=r,0,{'w' if IS_ARM else 'x'}", operands, side_effect=False)
-
-
 def _add_correlation(
     builder: Any, tile: _Tile, taps: _Tile, stride: _Tile, source: Value, step: Value, *padded: Value
 ) -> list[Value]:
@@ -325,10 +326,10 @@ def _add_correlation(
             is_inside = builder.icmp_unsigned("<", builder.sub(I64(at), first), builder.sub(stop, first))
             address = builder.select(is_inside, address, padding)
         value = builder.load(_vector_at(builder, address), align=4)
-        for row in range(len(tile)):
-            if 0 <= (tap := at - row * len(stride)) < len(taps):
-                sums[row] = _math("fmuladd")(builder, value, taps[tap], sums[row])
-        source = _opaque(builder, builder.gep(source, [step]), sums[min(at // len(stride), len(tile) - 1)])
+        rows = [row for row in range(len(tile)) if 0 <= at - row * len(stride) < len(taps)]
+        for row in rows:
+            sums[row] = _math("fmuladd")(builder, value, taps[at - row * len(stride)], sums[row])
+        source = _after(builder, builder.gep(source, [step]), [sums[row] for row in rows])
     return sums
 
 

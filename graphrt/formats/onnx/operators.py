@@ -15,7 +15,7 @@ from graphrt.formats.onnx.tensors import dtype_name
 from graphrt.op import OPS
 from graphrt.tensor import BOOL, Constant, Tensor
 
-OWN_FAMILIES = ("boxes", "control", "priors", "proposals", "rois", "suppression")
+OWN_FAMILIES = ("heads", "pictures", "boxes", "control", "priors", "proposals", "rois", "suppression")
 OWN_LAYERS = ("L2Normalize",)
 
 _HARMLESS = {

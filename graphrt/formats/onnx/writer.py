@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from graphrt import ops
-from graphrt.errors import FileError, GraphError
+from graphrt.errors import GraphError
 from graphrt.formats.files import replacing
 from graphrt.formats.onnx import schema
 from graphrt.formats.onnx.expansions import EXPANSIONS, NEED_SIZES, Inexact
@@ -23,6 +23,12 @@ _CODES = {name: code for code, name in schema.DTYPES.items()}
 
 
 def write(graph: Graph, path: Path) -> None:
+    data = serialised(graph)
+    with replacing(path) as temporary:
+        temporary.write_bytes(data)
+
+
+def serialised(graph: Graph) -> bytes:
     graph = rewrite(graph)
     sized = [node for node in graph.nodes if isinstance(node.op, NEED_SIZES)]
     if not all(tensor.is_static for node in sized for tensor in node.operands):
@@ -32,14 +38,13 @@ def write(graph: Graph, path: Path) -> None:
         )
     graph = _standardised(graph)
     if sum(tensor.nbytes for tensor in graph.constants) >= 2**31 - 2**24:
-        raise FileError("the weights are over the 2 GB that an ONNX file can hold", str(path))
+        raise GraphError("the weights are over the 2 GB that an ONNX file can hold")
     model = schema.Model(ir_version=_IR_VERSION, producer_name="graphrt")
     model.opset_import.add(domain="", version=_OPSET)
     for name, tensor in graph.inputs.items():
         _describe(model.graph.input.add(), name, tensor)
     _fill_graph(model.graph, graph, "", {})
-    with replacing(path) as temporary:
-        temporary.write_bytes(model.SerializeToString())
+    return bytes(model.SerializeToString())
 
 
 def _standardised(graph: Graph) -> Graph:

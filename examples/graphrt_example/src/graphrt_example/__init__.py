@@ -1,0 +1,1 @@
+"""The backends and the op of graphrt's tutorial, docs/backends.md."""

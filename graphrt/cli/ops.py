@@ -1,0 +1,29 @@
+"""`graphrt ops`."""
+
+import json
+
+import click
+
+from graphrt.cli.common import command
+from graphrt.text import table
+
+
+@click.command()
+@command
+@click.argument("name", required=False)
+@click.option("--schema", is_flag=True, help="Print a JSON Schema of graph files, for editors.")
+def ops(name: str | None, schema: bool) -> None:
+    """List the ops, those of plug-ins too, or describe the op NAME."""
+    from graphrt.backend.registry import find_op, plugged_in_backends
+    from graphrt.op import OPS
+    from graphrt.views.reference import page, summary
+    from graphrt.views.schema import graph_file_schema
+
+    if name and schema:
+        raise click.UsageError("the schema covers all ops; give NAME or --schema")
+    if name:
+        click.echo(page(find_op(name)))
+        return
+    plugged_in_backends()
+    rows = [[name, summary(op)] for name, op in sorted(OPS.items())]
+    click.echo(json.dumps(graph_file_schema(), default=str) if schema else table(["op", "does"], rows, left_columns=2))

@@ -1,0 +1,41 @@
+"""The hot loops hold this machine's vector multiply-add, and keep their sums in registers."""
+
+import os
+import re
+
+import pytest
+
+from graphrt_numba.kernels import conv, depthwise
+from graphrt_numba.native import cpu
+from graphrt_numba.native.compiler import optimised_module
+from graphrt_numba.simd import LANES
+from graphrt_numba.warm_up import variants
+
+VECTOR = r"\b[qv]\d+" if cpu.IS_ARM else rf"%{'zmm' if LANES == 16 else 'ymm'}\d+"
+MULTIPLY_ADD = r"\tfmla\tv\d+\.4s" if cpu.IS_ARM else rf"\tvfmadd\d+ps\t.*{VECTOR}"
+STORE = r"\tst(?:r|ur|p|1)\t.*\b[qv]\d+" if cpu.IS_ARM else rf"\tvmov[au]ps\t{VECTOR}, \S*\("
+HOT = [pair for pair in variants() if pair[0] in (conv.convolve, conv.convolve_few, depthwise.depthwise)]
+
+pytestmark = pytest.mark.skipif(
+    "GRAPHRT_LANES" in os.environ or not (cpu.IS_ARM or "+fma" in cpu.FEATURES),
+    reason="needs the machine's own width and FMA",
+)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "variant"), HOT, ids=[f"{k.function.__name__}{[*map(tuple, v.values())]}" for k, v in HOT]
+)
+def test_the_inner_loops(kernel, variant):
+    text = cpu.target_machine().emit_assembly(optimised_module(kernel.function, variant, "kernel"))
+    blocks = re.findall(r"^(\.?LBB\w+):(.*?)(?=^\.?LBB|\Z)", text, re.M | re.S)
+    loops = [body[: end.end()] for label, body in blocks if (end := re.search(rf"[\t ]{label}\n", body))]
+    sums = variant["tile"].rows * variant["tile"].vectors if variant else conv.FEW_PIXELS
+    products = sums * (variant["taps"].rows if "taps" in variant else 1)
+    # Activations have multiply-adds too, but divide or compare.
+    hot = [
+        loop
+        for loop in loops
+        if len(re.findall(MULTIPLY_ADD, loop)) >= products and not re.search("div|min|max|fcm", loop)
+    ]
+    assert hot
+    assert [line for loop in hot for line in loop.splitlines() if re.search(STORE, line)] == []

@@ -1,0 +1,72 @@
+"""Runs the kernel tests, the conformance cases and a trained SSD on emulated aarch64, and reads the hot loops there.
+
+Needs micromamba, and Debian's qemu-user-static, libc6-arm64-cross and libstdc++6-arm64-cross. On an Arm machine,
+run pytest itself. Emulation shows that results are right, and nothing about speed.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+_ROOT = Path(__file__).resolve().parents[1]
+_LIBRARIES = Path("/usr/aarch64-linux-gnu")
+_PACKAGES = "click hypothesis networkx numba numpy pillow protobuf pytest pyyaml rich safetensors".split()
+_TESTS = [
+    "tests/test_machine_code.py",
+    "tests/test_agreement_layers.py",
+    "tests/test_agreement_detection.py",
+    "tests/test_agreement_heads.py",
+    "tests/test_optimisation.py",
+    "tests/test_cases.py::test_case",
+    "tests/test_published_models.py::test_ssd_matches_its_reference",
+]
+_SELECTION = "not numpy and not plain and not yuface and not debug_memory"
+
+
+def _install(folder: Path) -> None:
+    python = ["python=3.11", "--platform", "linux-aarch64", "-c", "conda-forge", "--override-channels"]
+    subprocess.run(["micromamba", "create", "-q", "-y", "-p", folder / "python", *python], check=True)
+    wheels = ["--only-binary=:all:", "--python-version", "3.11", "--upgrade"]
+    wheels += [f"--platform=manylinux{version}_aarch64" for version in ("_2_28", "_2_27", "_2_26", "2014")]
+    pip = [sys.executable, "-m", "pip", "install", "-q", "--target", folder / "packages"]
+    subprocess.run([*pip, *wheels, *_PACKAGES], check=True)
+    # For its entry points alone: the checkout comes first on the path.
+    subprocess.run([*pip, "--no-deps", "--upgrade", _ROOT], check=True)
+    (folder / "installed").touch()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog="Further arguments go to pytest, in place of the usual tests."
+    )
+    parser.add_argument(
+        "--folder", type=Path, default=Path(tempfile.gettempdir()) / "graphrt-aarch64", help="kept for the next run"
+    )
+    arguments, tests = parser.parse_known_args()
+    folder = arguments.folder.resolve()
+    if lacking := [name for name in ("micromamba", "qemu-aarch64-static") if not shutil.which(name)]:
+        parser.error(f"cannot find {' or '.join(lacking)}")
+    if not (_LIBRARIES / "lib/libstdc++.so.6").exists():
+        parser.error("install libc6-arm64-cross and libstdc++6-arm64-cross")
+    if not (folder / "installed").exists():
+        _install(folder)
+    paths = _ROOT, _ROOT / "backends", _ROOT / "models", folder / "packages"
+    environment = {
+        name: value for name, value in os.environ.items() if name not in ("GRAPHRT_LANES", "PYTHONDONTWRITEBYTECODE")
+    }
+    environment |= {
+        "PYTHONPATH": os.pathsep.join(map(str, paths)),
+        "GRAPHRT_CACHE": str(folder),
+        "PYTHONPYCACHEPREFIX": str(folder / "bytecode"),
+    }
+    python = ["qemu-aarch64-static", "-cpu", "cortex-a72", "-L", _LIBRARIES, folder / "python/bin/python3.11"]
+    options = ["-q", "-p", "no:cacheprovider", "--hypothesis-profile", "short", *(tests or [*_TESTS, "-k", _SELECTION])]
+    sys.exit(subprocess.run([*python, "-m", "pytest", *options], cwd=_ROOT, env=environment).returncode)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The `codes` detector in torch, and the pictures that it is trained on."""
