@@ -52,8 +52,10 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name == "ops":
-            return import_module("graphrt.ops")
+        if name in ("ops", "backend", "testing"):
+            return import_module(f"graphrt.{name}")
+        if name == "__version__":
+            return import_module("importlib.metadata").version("graphrt")
         for module, names in _HOMES.items():
             if name in names:
                 return getattr(import_module(f"graphrt.{module}"), name)

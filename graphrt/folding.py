@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from graphrt import ops
+from graphrt import limits, ops
 from graphrt.backend.api import Blame, Buffer
 from graphrt.backend.registry import Preference
 from graphrt.memory.planner import allocate
@@ -35,6 +35,7 @@ def fold(node: Node, preference: Preference, options: Options) -> Sequence[Tenso
     step = Step(node.name, node, preference.assign(node), options)
     assert step.function is not None
     with Blame(node, step.backend):
+        limits.add_constant(sum(tensor.nbytes for tensor in node.outputs))
         outputs = [Buffer(allocate(t.nbytes).view(t.dtype).reshape(t.room)) for t in node.outputs]
         results = step.function.bind(inputs, outputs, Buffer(allocate(step.scratch_bytes)))()
     arrays = [buffer.array for buffer in outputs] if results is None else results

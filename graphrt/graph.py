@@ -7,6 +7,7 @@ from functools import cached_property
 from os import PathLike
 from typing import Any, TypeVar, cast
 
+from graphrt import limits
 from graphrt.errors import GraphError, unknown
 from graphrt.op import Node
 from graphrt.tensor import Constant, Input, Tensor, frozen
@@ -32,6 +33,7 @@ class Graph:
         ends = [*self.outputs.values(), *keep]
         self.nodes = _nodes_behind(ends)
         """In an order in which they can run."""
+        limits.check("nodes", len(self.nodes), "the graph has {} nodes")
         read = [tensor for node in self.nodes for tensor in node.operands]
         sources = [tensor for tensor in dict.fromkeys([*inputs, *read, *ends]) if tensor.node is None]
         self.constants = tuple(tensor for tensor in sources if isinstance(tensor, Constant))

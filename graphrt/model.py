@@ -1,9 +1,11 @@
 """A compiled graph: a cache of plans, and a pool of workspaces for each."""
 
 import functools
+import os
 import threading
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
+from weakref import WeakSet
 
 from numpy.typing import ArrayLike
 
@@ -34,6 +36,7 @@ class Model:
         self._needed = Graph(graph.outputs, inputs=()).inputs.keys()
         self._plans: OrderedDict[object, tuple[Plan, list[Workspace]]] = OrderedDict()
         self._planning = threading.Lock()
+        _models.add(self)
         self._compile_again = functools.partial(compile, graph)
         self._giving = functools.lru_cache(4)(
             lambda names: Model(cut(graph, outputs=names), preference, options, is_lazy=True)
@@ -106,6 +109,19 @@ class Model:
             total += plan.memory.arena_bytes
             if total > _ARENA_BYTES_KEPT:
                 idle.clear()
+
+
+_models: WeakSet[Model] = WeakSet()
+
+
+def _unlock_in_child() -> None:
+    """Another thread may have been planning at the fork, and does not exist in the child."""
+    for model in _models:
+        model._planning = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock_in_child)
 
 
 def compile(

@@ -181,6 +181,8 @@ class Node:
                 self.inputs = self.inputs[:-1]
             self.roles = self._match_roles()
             self._adopt(self._infer())
+            for output in self.outputs:
+                output.check_size("its output")
         except Error as error:
             raise error.at(self.place) from None
 

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from graphrt import limits
 from graphrt.backend.api import Compile, Context, Function
 from graphrt.backend.registry import Assignment
 from graphrt.errors import GraphError
@@ -62,7 +63,9 @@ class Step:
         return self._context.backend
 
     def configure(self, node: Node) -> Function:
-        return self.assignment.factory.create(node, self._context)
+        function = self.assignment.factory.create(node, self._context)
+        limits.check("arena_bytes", function.scratch_bytes, "it needs {} bytes of scratch", node.place)
+        return function
 
     @cached_property
     def at_capacity(self) -> Function | None:
@@ -73,9 +76,9 @@ class Step:
         try:
             inputs = [t if not t or t.is_static else Tensor(t.room, t.dtype) for t in self.node.inputs]
             node = self.node.with_inputs(inputs)
+            return None if is_late(node) else self.configure(node)
         except GraphError:
             return None
-        return None if is_late(node) else self.configure(node)
 
     @property
     def scratch_bytes(self) -> int:
@@ -146,6 +149,8 @@ class Plan:
         self.blocks: dict[Tensor | Step, Block] = {}
         """Those of `spans` that own their bytes, with their lives."""
         self.memory = self._place()
+        needed = self.memory.arena_bytes + sum(tensor.nbytes for tensor in self.direct_outputs)
+        limits.check("arena_bytes", needed, "a run needs {} bytes")
         self._verify()
 
     def _place(self) -> MemoryUse:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
 
+from graphrt import limits
 from graphrt.backend.api import Backend
 from graphrt.backend.registry import Preference
 from graphrt.errors import BackendError, Error
@@ -28,6 +29,7 @@ class NodeAssignment(NamedTuple):
 
 
 class Scheduler:
+    @limits.counting_constants()
     def __init__(self, graph: Graph, preference: Preference, options: Options) -> None:
         self._preference = preference
         self._options = options
@@ -37,6 +39,7 @@ class Scheduler:
             if not any(type(node.op) in backend.functions for backend in preference.backends):
                 preference.assign(node)
 
+    @limits.counting_constants()
     def plan(self, shapes: Mapping[str, tuple[int, ...]]) -> Plan:
         sized: dict[Tensor, Tensor] = {
             self.graph.inputs[name]: Input(name, shape, self.graph.inputs[name].dtype) for name, shape in shapes.items()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from graphrt import limits
 from graphrt.dims import Dim, Shape, Unknown, capacity, differ, show
 from graphrt.errors import GraphError, unknown
 
@@ -20,6 +21,7 @@ DType: TypeAlias = np.dtype[Any]
 
 FLOAT, INT32, INT64, BOOL = (np.dtype(name) for name in ("float32", "int32", "int64", "bool"))
 DTYPES = ("float32", "float64", "bool", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)))
+_MOST_AXES = 32
 _SUPPORTED = frozenset(map(np.dtype, DTYPES))
 
 
@@ -78,6 +80,14 @@ class Tensor:
     def nbytes(self) -> int:
         return math.prod(self.room) * self.dtype.itemsize
 
+    def check_size(self, role: str) -> None:
+        """An axis of 0 counts as 1, since loops and tables still follow the others. Unknown sizes wait for a run."""
+        if self.rank > _MOST_AXES:
+            raise GraphError(f"{role} has {self.rank} axes; the most is {_MOST_AXES}")
+        size = math.prod([dim or 1 for dim in self.shape if isinstance(dim, int)]) * self.dtype.itemsize
+        if size > 1024:
+            limits.check("tensor_bytes", size, f"{role} {show(self.shape)} takes {{}} bytes")
+
     def __repr__(self) -> str:
         return f"{self.dtype}{show(self.shape)}"
 
@@ -102,6 +112,7 @@ class Input(Tensor):
             raise GraphError(f"an input's name must be a non-empty string, got {name!r}")
         try:
             super().__init__(_read_shape(shape), as_dtype(dtype))
+            self.check_size("its shape")
             self.default = None if default is None else Tensor(_read_shape(default)).sizes
             if self.default is not None and not fits(self.default, self.shape):
                 raise GraphError(f"the default shape {show(self.default)} does not fit {show(self.shape)}")

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import graphrt
+from fuzzing.guard_pages import GUARDED
 from published import read_published
 
 ROOT = Path(__file__).parents[1]
@@ -38,7 +39,7 @@ def run_op(backend, op, *arrays, **options):
     """The op's outputs on one backend alone, with guarded and poisoned memory."""
     graph, feeds = graph_of(op, *arrays)
     options = {"fallback": False, "debug_memory": True, "threads": 2} | options
-    outputs = list(graphrt.compile(graph, backend, **options).run(feeds).values())
+    outputs = list(graphrt.compile(graph, GUARDED if backend == "numba" else backend, **options).run(feeds).values())
     return outputs[0] if len(outputs) == 1 else outputs
 
 

@@ -1,22 +1,59 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import os
 import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
 import graphrt
 import node_reference
-from support import ROOT
+from graphrt.cli import main
+from support import ROOT, SHARED, needs_shared, published
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
-@pytest.mark.parametrize("page", ["python.md", "backends.md", "npu-tails.md"])
-def test_python_examples(page, tmp_path, monkeypatch):
+def run_examples(page, languages):
+    """In order. A block marked `py` is a fragment, and is not run."""
+    blocks, names = (
+        re.findall(rf"```({languages})\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S),
+        {"__name__": __name__},
+    )
+    for language, code in blocks:
+        if language == "sh":
+            path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+            subprocess.run(["bash", "-euo", "pipefail", "-c", code], check=True, env=os.environ | {"PATH": path})
+        else:
+            exec(compile(code, page, "exec", dont_inherit=True), names)
+    assert any("assert" in code for _, code in blocks)
+
+
+@pytest.mark.parametrize(
+    "page", [page.name for page in PAGES if "```python" in page.read_text() and page.parent != ROOT]
+)
+def test_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    code = "".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S))
-    assert "assert" in code
-    exec(compile(code, page, "exec", dont_inherit=True), {"__name__": __name__})
+    if page == "opencv.md":
+        if needs_shared.args[0]:
+            pytest.skip(needs_shared.kwargs["reason"])
+        network = published("yuface_ssd_v1")[0]
+        shutil.copy(network, "deploy.prototxt")
+        shutil.copy(network.with_suffix(".caffemodel"), "net.caffemodel")
+        shutil.copy(SHARED / "pictures/astronaut.png", "photo.png")
+    run_examples(page, "python|sh" if page == "tutorial.md" else "python")
+
+
+@pytest.mark.parametrize("page", PAGES[:1] + sorted((ROOT / "docs").glob("*.md")), ids=lambda page: page.name)
+def test_commands_on_files_that_users_bring_at_least_parse(page):
+    blocks = "".join(re.findall(r"```sh\n(.*?)```", page.read_text(), re.S))
+    for line in re.findall(r"(?:^|/)graphrt ([^|>#&\n]*)", blocks, re.M):
+        name, *arguments = shlex.split(line)
+        assert main.commands[name].make_context(name, arguments).command.name == name
 
 
 def test_the_tutorial_shows_the_example_as_it_is():

@@ -39,8 +39,9 @@ def instance_normalization(op: ops.InstanceNormalization, x: Array, scale: Array
 
 
 def lrn(op: ops.LRN, x: Array) -> Array:
-    squares = np.pad(np.square(x), [(0, 0), ((op.size - 1) // 2, op.size // 2), *[(0, 0)] * (x.ndim - 2)])
-    sums = sum(squares[:, start : start + x.shape[1]] for start in range(op.size))
+    before, after = (min(reach, x.shape[1]) for reach in ((op.size - 1) // 2, op.size // 2))
+    squares = np.pad(np.square(x), [(0, 0), (before, after), *[(0, 0)] * (x.ndim - 2)])
+    sums = sum(squares[:, start : start + x.shape[1]] for start in range(before + after + 1))
     return x / (op.bias + op.alpha / op.size * sums) ** op.beta
 
 

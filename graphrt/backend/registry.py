@@ -1,6 +1,7 @@
 """Finds backends through entry points, and gives each node to the first that accepts it."""
 
 import functools
+import logging
 from collections.abc import Sequence
 from importlib.metadata import entry_points
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from graphrt.errors import BackendError, Error, GraphError, unknown
 from graphrt.op import OPS, Node, Op
 
 ENTRY_POINT_GROUP = "graphrt.backends"
-FALLBACK = "numpy"
+DEFAULT, FALLBACK = "numba", "numpy"
 
 
 def backend_names() -> list[str]:
@@ -66,6 +67,19 @@ def find_op(name: str) -> type[Op]:
     return OPS[name]
 
 
+@functools.cache
+def _lacks_numba() -> bool:
+    try:
+        find_backend(DEFAULT)
+    except BackendError as error:
+        if isinstance(error.__cause__, ImportError):
+            logging.getLogger("graphrt").warning(
+                "Running on NumPy, which is much slower, as Numba is not available: %s", error.__cause__
+            )
+            return True
+    return False
+
+
 class Assignment(NamedTuple):
     backend: Backend
     factory: Factory
@@ -81,6 +95,8 @@ class Preference:
         if not choices or not all(isinstance(choice, str | Backend) for choice in choices):
             raise BackendError(f"backend is {wanted!r}, expected a name or a non-empty list of names")
         choices = [*choices, FALLBACK] if fallback else choices
+        if fallback and DEFAULT in choices and _lacks_numba():
+            choices = [choice for choice in choices if choice != DEFAULT]
         found = (find_backend(choice.strip()) if isinstance(choice, str) else choice for choice in choices)
         self.backends = tuple(dict.fromkeys(found))
         self._fallback = fallback

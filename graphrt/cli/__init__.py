@@ -3,6 +3,7 @@
 import gc
 import io
 import sys
+import warnings
 
 import click
 
@@ -33,5 +34,6 @@ def main() -> None:
     """
     # Loading makes many objects and little garbage, so frequent collections would only slow the start.
     gc.set_threshold(200_000)
+    warnings.filterwarnings("ignore", module="PIL")  # Of large pictures and odd metadata, which are read all the same.
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name may have characters that the locale lacks.
         sys.stdout.reconfigure(errors="backslashreplace")

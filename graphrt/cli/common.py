@@ -16,7 +16,7 @@ import click
 import graphrt
 from graphrt.text import printable
 
-INPUT_FAILED, WRONG_CALL = 1, 2
+INPUT_FAILED, WRONG_CALL, INTERRUPTED = 1, 2, 130
 
 debug_option = click.option(
     "--debug",
@@ -155,6 +155,9 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
             function(**values)
         except (click.ClickException, BrokenPipeError):
             raise
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            sys.exit(INTERRUPTED)
         except Exception as error:
             report(error)
             # Only an error in the data names a node; one in the inputs' names or shapes is a wrong call.

@@ -1,6 +1,7 @@
 """Reads a picture in any of its usual forms as upright 8-bit RGB."""
 
 import io
+import math
 from os import PathLike
 from pathlib import Path
 from typing import TypeAlias
@@ -8,7 +9,8 @@ from typing import TypeAlias
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from graphrt.errors import FileError, InputError
+from graphrt import limits
+from graphrt.errors import Error, FileError, InputError
 from graphrt.formats.files import read_bytes
 from graphrt.tensor import Array
 
@@ -31,9 +33,19 @@ def read_picture(picture: Picture) -> Array:
     return decode(read_bytes(Path(picture)), str(picture))
 
 
+def check_size(width: int, height: int, place: str | None) -> None:
+    limits.check("picture_pixels", width * height, "the picture has {} pixels", place, FileError)
+    limits.check("picture_side", max(width, height), "the picture has a side of {} pixels", place, FileError)
+
+
 def decode(source: Image.Image | bytes, place: str | None) -> Array:
+    if limits.limit("picture_pixels") > max(
+        limits.DEFAULTS["picture_pixels"], 2 * (Image.MAX_IMAGE_PIXELS or math.inf)
+    ):
+        Image.MAX_IMAGE_PIXELS = limits.limit("picture_pixels")  # Pillow has a limit of its own.
     try:
         image = source if isinstance(source, Image.Image) else Image.open(io.BytesIO(source))
+        check_size(*image.size, place)
         if image.format == "EPS":  # Pillow would start Ghostscript on it.
             raise UnidentifiedImageError
         if image.mode == "F":
@@ -47,6 +59,12 @@ def decode(source: Image.Image | bytes, place: str | None) -> Array:
         if image.has_transparency_data:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
         return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+    except Error:
+        raise
+    except Image.DecompressionBombError as error:
+        raise FileError(
+            f"the picture has too many pixels; GRAPHRT_MAX_PICTURE_PIXELS raises the limit. {error}", place
+        ) from None
     except UnidentifiedImageError:
         raise FileError("not a picture in a format that Pillow reads", place) from None
     except Exception as error:  # Pillow's decoders raise many types.

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from graphrt import limits
+from graphrt.detect.pictures import check_size
 from graphrt.errors import FileError
 from graphrt.extras import require
 from graphrt.formats.files import replacing
@@ -30,10 +32,15 @@ def library() -> Any:
 def _opened(path: str) -> Iterator[Any]:
     av = library()
     try:
+        if not Path(path).is_file():
+            raise ValueError("no such file")
         # As a file object, and with no protocol allowed, a name or a playlist cannot make FFmpeg open anything else.
         with open(path, "rb") as file, av.open(file, options={"protocol_whitelist": "none"}) as container:
-            if not container.streams.video:
-                raise FileError("it has no video stream", path)
+            if not (container.streams.video and container.streams.video[0].codec_context):
+                raise FileError("it has no video stream that can be decoded", path)
+            stream = container.streams.video[0]
+            check_size(stream.width or 0, stream.height or 0, path)
+            stream.codec_context.options = {"max_pixels": str(min(limits.limit("picture_pixels"), 2**31 - 1))}
             yield container
     except (av.FFmpegError, OSError, ValueError) as error:
         raise FileError(f"cannot read the video: {getattr(error, 'strerror', None) or error}", path) from None

@@ -2,11 +2,13 @@
 
 import codecs
 import os
+import stat
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from graphrt import limits
 from graphrt.errors import FileError
 
 
@@ -16,12 +18,16 @@ def as_path(path: object, what: str) -> Path:
     return Path(path)
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, limit: str = "file_bytes") -> bytes:
     try:
+        facts = path.stat()
+        if not stat.S_ISREG(facts.st_mode):  # A pipe or a device may never end.
+            raise FileError(f"it is {'a folder' if path.is_dir() else 'no regular file'}", str(path))
+        limits.check(limit, facts.st_size, "the file has {} bytes", str(path), FileError)
         data = path.read_bytes()
     except (OSError, ValueError) as error:
         raise FileError(f"cannot read it: {getattr(error, 'strerror', None) or error}", str(path)) from None
-    start = data[:256].lstrip().lower()
+    start = data[:256].removeprefix(codecs.BOM_UTF8).lstrip().lower()
     if start.startswith(b"version https://git-lfs"):
         raise FileError("this is a Git LFS pointer, not the file itself; fetch it with `git lfs pull`", str(path))
     if start.startswith((b"<!doctype html", b"<html")):
@@ -31,13 +37,16 @@ def read_bytes(path: Path) -> bytes:
     return data
 
 
-def read_text(path: Path) -> str:
-    data = read_bytes(path)
+def read_text(path: Path, limit: str = "text_bytes") -> str:
+    data = read_bytes(path, limit)
     try:
-        return data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise FileError("this is not UTF-8 text", f"{path}:{line}") from None
+    if "\0" in text[:4]:
+        raise FileError("this is not text, or is UTF-16 without a byte-order mark; save it as UTF-8", f"{path}:1")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from importlib import import_module
 from pathlib import Path
 
+from graphrt import limits
 from graphrt.errors import FileError
 from graphrt.graph import Graph
 
@@ -11,6 +12,7 @@ _READERS = {".onnx": "onnx", ".prototxt": "caffe", ".cfg": "darknet", ".xml": "o
 _GRAPH_FOR_WEIGHTS = {".caffemodel": ".prototxt", ".weights": ".cfg", ".bin": ".xml", ".safetensors": ".yaml"}
 
 
+@limits.counting_constants()
 def read_foreign(path: Path, weights: Path | None) -> Graph:
     suffix = path.suffix.lower()
     if suffix in _GRAPH_FOR_WEIGHTS:

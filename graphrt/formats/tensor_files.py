@@ -7,7 +7,8 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from graphrt.errors import FileError
+from graphrt import limits
+from graphrt.errors import Error, FileError
 from graphrt.formats.files import read_bytes, replacing
 from graphrt.tensor import Array, frozen
 
@@ -28,9 +29,14 @@ def read_tensors(path: Path) -> dict[str, Array]:
         elif not data.startswith((b"PK", b"\x93NUMPY")):
             raise ValueError("it starts like neither a zip archive nor a NumPy array")
         else:
+            if data.startswith(b"PK"):
+                unpacked = sum(member.file_size for member in ZipFile(io.BytesIO(data)).infolist())
+                limits.check("file_bytes", unpacked, "unpacked it has {} bytes", str(path), FileError)
             loaded = np.load(io.BytesIO(data), allow_pickle=False)
             arrays = {path.stem: loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
         return {name: frozen(array) for name, array in arrays.items()}
+    except Error:
+        raise
     except Exception as error:  # Damage surfaces as whatever zipfile, zlib, NumPy or safetensors raise.
         raise FileError(f"not a readable {suffix} file: {error}", str(path)) from None
 

@@ -1,12 +1,14 @@
 """YAML as people expect it: 1.2's scalars, no repeated keys, and a line number for every key."""
 
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import yaml
 
+from graphrt import limits
 from graphrt.attributes import REQUIRED, declared_attributes, read_attributes
 from graphrt.errors import Error, FileError, GraphError, unknown
 from graphrt.formats.files import read_text
@@ -16,8 +18,6 @@ if TYPE_CHECKING or not hasattr(yaml, "CSafeLoader"):
 else:
     from yaml import CSafeLoader as SafeLoader
 
-_DEEPEST = 64
-_MOST_ALIASED_VALUES = 10_000_000
 _KINDS = {dict: "a mapping", list: "a list", str: "a name", object: "a value"}
 
 # PyYAML follows YAML 1.1, in which 1e-5 is a string, `no` is false and 010 is 8.
@@ -134,13 +134,16 @@ def _check_size(text: str, path: str) -> None:
         values += 1
         if isinstance(event, yaml.CollectionStartEvent):
             opened.append((event.anchor, values))
-            sizes[event.anchor] = _MOST_ALIASED_VALUES + 1  # Until it is closed, an alias of it never ends.
+            sizes[event.anchor] = sys.maxsize  # Until it is closed, an alias of it never ends.
+            limits.check("nesting", len(opened), "it is nested {} deep", _place(path, event), FileError)
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, start = opened.pop()
             sizes[anchor] = values - start
         elif isinstance(event, yaml.AliasEvent):
             values += sizes.get(event.anchor, 0)
             aliased += sizes.get(event.anchor, 0)
-        if len(opened) > _DEEPEST or aliased > _MOST_ALIASED_VALUES:
-            limit = f"nested over {_DEEPEST} deep" if len(opened) > _DEEPEST else "aliases expand too far"
-            raise FileError(limit, f"{path}:{event.start_mark.line + 1 if event.start_mark else 1}")
+            limits.check("aliased_values", aliased, "its aliases expand to {} values", _place(path, event), FileError)
+
+
+def _place(path: str, event: yaml.Event) -> str:
+    return f"{path}:{event.start_mark.line + 1 if event.start_mark else 1}"

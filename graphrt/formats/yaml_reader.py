@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import graphrt.ops  # noqa: F401 (declares the built-in ops)
+from graphrt import limits
 from graphrt.backend.registry import find_op
 from graphrt.errors import FileError, GraphError, unknown
 from graphrt.formats import tensor_files
@@ -35,6 +36,7 @@ DETECTOR_SECTIONS = ("about", "picture", "detections", "labels")
 
 
 class GraphFile:
+    @limits.counting_constants()
     def __init__(self, path: Path, weights: Path | None, inner: Section | None = None) -> None:
         """`inner` is a graph that is written as an attribute in the file at `path`."""
         self.path = path
@@ -132,7 +134,9 @@ class GraphFile:
     def _read_node_specs(self) -> list["_NodeSpec"]:
         specs = []
         named: dict[str, _NodeSpec] = {}
-        for section in self.document.take("nodes", list, []):
+        sections = self.document.take("nodes", list, [])
+        limits.check("nodes", len(sections), "the graph has {} nodes", self.document.place("nodes"))
+        for section in sections:
             if not isinstance(section, Section):
                 raise GraphError(f"a node is {section!r:.60}, expected a mapping", self.document.place("nodes"))
             spec = _NodeSpec(section)

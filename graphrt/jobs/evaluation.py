@@ -44,7 +44,7 @@ class Evaluation:
 
     def _read(self, path: Path) -> Record:
         try:
-            truth: Record = json.loads(read_text(path))
+            truth: Record = json.loads(read_text(path, "file_bytes"))
         except (ValueError, RecursionError) as error:
             raise FileError(f"not valid JSON: {error}", self._path) from None
         for section, keys in _KEYS.items():

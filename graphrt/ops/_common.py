@@ -31,6 +31,7 @@ def int_list(tensor: Tensor, role: str) -> list[int] | None:
 
 
 def known_length(tensor: Tensor, role: str) -> int:
+    expect(tensor, role, ["K"], dtype=None)
     if not tensor.is_static:
         raise GraphError(f"the length of input {role!r} decides the output's rank, so it must be known")
     return tensor.sizes[0]

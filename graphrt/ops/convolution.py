@@ -1,8 +1,10 @@
 """Layers that slide a window over the axes after the batch and the channels."""
 
+import math
 from collections.abc import Sequence
 from typing import Annotated, Literal, NamedTuple
 
+from graphrt import limits
 from graphrt.attributes import AtLeast, NotEmpty
 from graphrt.dims import Dim, Shape, Unknown, differ, show
 from graphrt.errors import GraphError
@@ -66,6 +68,13 @@ class _Sliding(Op):
         return SlidingAxis(size, kernel, stride, dilation, before, after, out)
 
     def _spatial_shape(self, sizes: Shape, kernel: Shape) -> Shape:
+        axes = zip(sizes, kernel, self._per_axis(len(kernel)))
+        spans = [
+            max(size + rest[2] + rest[3], (k - 1) * rest[1], rest[0])
+            for size, k, rest in axes
+            if isinstance(size, int) and isinstance(k, int)
+        ]
+        limits.check("tensor_bytes", 4 * math.prod(spans), "with its padding, one map takes {} bytes")
         return tuple(
             self._slide(size, k, *rest).out
             if isinstance(size, int) and isinstance(k, int)

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 
+from graphrt import limits
 from graphrt.attributes import AtLeast, AtMost, Length
 from graphrt.dims import Dim, at_most, show
 from graphrt.errors import GraphError
@@ -76,6 +77,7 @@ class PreparePicture(Op):
             raise GraphError(f"input 'pixels' has shape {show(pixels.shape)}, an empty picture")
         frame: Sequence[Dim] = self.size
         if isinstance(height, int) and isinstance(width, int):
+            limits.check("picture_side", max(height, width, *self.size), "a picture has a side of {} pixels")
             frame = self.place(height, width).frame
         elif self.resize == "shorter_side":
             frame = at_most(max(self.size)), at_most(max(self.size))

@@ -19,6 +19,8 @@ class _Reduce(Op):
         return normalize_axes(axes or (() if self.noop_with_empty_axes else range(rank)), rank)
 
     def infer(self, x: Tensor, axes: Tensor | None = None) -> Tensor:
+        if x.dtype.kind == "b" and not isinstance(self, ReduceMax | ReduceMin):
+            raise GraphError("input 'x' has dtype bool, expected numbers")
         count = 0 if axes is None else known_length(axes, "axes")
         listed = int_list(axes, "axes") if axes and count else []
         if listed is None:

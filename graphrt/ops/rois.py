@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
-from graphrt.attributes import Above, AtLeast, Length, NotEmpty
+from graphrt.attributes import Above, AtLeast, AtMost, Length, NotEmpty
 from graphrt.dims import Dim, differ
 from graphrt.errors import GraphError
 from graphrt.op import Op
@@ -22,7 +22,9 @@ class _RoiPooling(Op):
 
 
 class _Sampling(_RoiPooling):
-    sampling_ratio: Annotated[int, AtLeast(0), "samples along each side of a bin; 0 is one a cell, rounded up"] = 0
+    sampling_ratio: Annotated[
+        int, AtLeast(0), AtMost(1024), "samples along each side of a bin; 0 is one a cell, rounded up"
+    ] = 0
     aligned: Annotated[bool, "shift by half a cell, and allow rois under one cell (ONNX's `half_pixel`)"] = False
 
 

@@ -26,6 +26,7 @@ def suits(down: SlidingAxis, across: SlidingAxis, channels: int, filters: int) -
     )
 
 
+@np.errstate(all="ignore")
 def _transformed(weights: Array) -> Array:
     """[filters, channels, 3, 3] to [36, filters, channels]."""
     a, b = winograd.A, winograd.B

@@ -1,10 +1,15 @@
 """The machine that kernels are compiled for."""
 
 import os
+from importlib.util import find_spec
 
 from llvmlite import binding
 
 from graphrt import BackendError
+
+# Numba itself is imported only when something must be compiled, which would be too late to fall back.
+if find_spec("numba") is None:
+    raise ModuleNotFoundError("No module named 'numba'")
 
 binding.initialize_native_target()
 binding.initialize_native_asmprinter()

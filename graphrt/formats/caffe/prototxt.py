@@ -6,13 +6,13 @@ from typing import Any
 
 from google.protobuf import text_format
 
+from graphrt import limits
 from graphrt.errors import FileError, unknown
 from graphrt.formats.caffe.schema import IGNORED_FIELDS, Prototxt
 from graphrt.formats.files import read_text
 from graphrt.formats.unsupported import Unsupported
 
 _TOKEN = re.compile(r"""#.*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|[\w.+-]+|[{}<>:\n]""")
-_DEEPEST = 32
 
 
 def parse(path: Path, unsupported: Unsupported) -> tuple[Any, list[int]]:
@@ -48,9 +48,9 @@ def _scan(text: str, path: Path, unsupported: Unsupported) -> tuple[str, list[in
         if token in "{<":
             if len(scopes) == 1 and name in ("layer", "layers"):
                 layer_lines.append(line)
+                limits.check("nodes", len(layer_lines), "it has at least {} layers", f"{path}:{line}")
             scopes.append(field and field.message_type)
-            if len(scopes) > _DEEPEST:
-                raise FileError(f"nested over {_DEEPEST} deep", f"{path}:{line}")
+            limits.check("nesting", len(scopes), "it is nested {} deep", f"{path}:{line}", FileError)
         elif token in "}>" and len(scopes) > 1:
             scopes.pop()
         previous = token

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
 
-from graphrt import ops
+from graphrt import limits, ops
 from graphrt.dims import as_identifier
 from graphrt.errors import FileError, GraphError, unknown
 from graphrt.formats.calls import Build
@@ -22,8 +22,6 @@ from graphrt.op import building
 from graphrt.passes.rewrite import rewrite
 from graphrt.tensor import Constant, Input, Tensor
 
-_DEEPEST = 32
-_MOST_NODES = 1_000_000
 _DOMAINS = ("", "ai.onnx")
 
 
@@ -105,10 +103,8 @@ class _Parser:
     def _nodes(self, protos: Iterable[Any], opset: int, arguments: Mapping[str, Any], depth: int) -> list[_Node]:
         nodes = []
         for proto in protos:
-            if depth > _DEEPEST or next(self._count) > _MOST_NODES:
-                raise FileError(
-                    f"its functions and branches nest over {_DEEPEST} deep or make over {_MOST_NODES:,} nodes"
-                )
+            limits.check("nesting", depth, "its functions and branches are nested {} deep")
+            limits.check("nodes", next(self._count), "with its functions and branches it has over {} nodes")
             name = proto.name or next(filter(None, proto.output), proto.op_type)
             # In a function, an attribute may stand for one of the caller's.
             attributes = {a.name: arguments.get(a.ref_attr_name) if a.ref_attr_name else a for a in proto.attribute}

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from graphrt import limits
 from graphrt.errors import FileError, GraphError
 from graphrt.formats.onnx.schema import DTYPES
 from graphrt.tensor import Constant, frozen
@@ -56,6 +57,9 @@ def _read_external(proto: Any, folder: Path, size: int) -> bytes:
         offset = int(entries.get("offset", 0))
         if int(entries.get("length", size)) != size or not 0 <= offset <= offset + size <= path.stat().st_size:
             raise FileError(f"{path} does not hold the {size} bytes of the tensor {proto.name!r}; is it truncated?")
+        if not path.is_file():
+            raise ValueError("it is no regular file")
+        limits.add_constant(size)
         with path.open("rb") as file:
             file.seek(offset)
             return bytes(file.read(size))

@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
+from graphrt import limits
 from graphrt.dims import as_identifier
 from graphrt.errors import FileError, GraphError
 from graphrt.formats.calls import Build
@@ -25,7 +26,7 @@ _ADAPTERS = layers.ADAPTERS | detection.ADAPTERS
 
 def read(path: Path, weights: Path | None) -> Graph:
     try:
-        root = ElementTree.fromstring(read_bytes(path))
+        root = ElementTree.fromstring(read_bytes(path, "text_bytes"))
     except (ElementTree.ParseError, LookupError, ValueError) as error:
         raise FileError(f"not valid XML: {error}", str(path)) from None
     if root.tag != "net" or root.get("version") not in ("10", "11"):
@@ -105,6 +106,7 @@ def _constant(data: Data, stored: bytes, binary: Path | None) -> Build:
     offset, size = data.number("offset", int), data.number("size", int)
     if min([offset, *shape]) < 0 or offset + size > len(stored) or size < math.prod(shape) * dtype.itemsize:
         raise FileError(f"{binary} does not hold {dtype}{shape} at byte {offset}; is it truncated, or another model's?")
+    limits.add_constant(size)
     array = np.frombuffer(stored, dtype, math.prod(shape), offset).reshape(shape)
     return lambda: Constant(frozen(array), dtype)
 

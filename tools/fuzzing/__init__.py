@@ -1,0 +1,1 @@
+"""Hostile files and graphs, for `tools/fuzz.py` and the test suite."""

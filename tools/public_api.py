@@ -1,0 +1,114 @@
+"""Writes tests/data/public_api.txt: a line for each thing that programs may rely on. Later releases may only add."""
+
+import inspect
+import pkgutil
+import re
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import click
+
+import graphrt
+from graphrt import backend, ops, testing
+from graphrt.backend import checks, function_helpers, params
+from graphrt.cli import main
+from graphrt.formats import zoo
+from graphrt.limits import DEFAULTS
+from graphrt.views.reference import kind_and_default, signature
+
+SNAPSHOT = Path(__file__).parents[1] / "tests/data/public_api.txt"
+
+# A class's other members serve graphrt itself. `()` is its constructor.
+_MEMBERS = {
+    "Backend": "()",
+    "BackendSuite": "",
+    "Blame": "()",
+    "Buffer": "array pointer",
+    "Constant": "()",
+    "Context": "backend threads compile",
+    "Detections": "xyxy xywh confidence class_id labels landmarks width height source frame "
+    "data plot to_supervision __len__ __getitem__ __iter__",
+    "Detector": "() __call__ prepare stream labels model",
+    "Error": "() message place",
+    "Factory": "()",
+    "Function": "bind scratch_bytes in_place kernel flops",
+    "Graph": "() inputs outputs nodes tensors tensor save to_onnx",
+    "Input": "() default",
+    "Model": "run plan assignments graph threads",
+    "Node": "op name inputs operands outputs input",
+    "NumpyFunction": "()",
+    "Op": "attributes check named replace shape_inputs value_inputs",
+    "Outcome": "sample check status reason",
+    "Region": "graph",
+    "Sample": "()",
+    "Tensor": "() shape dtype rank name node value is_static sizes named",
+    "Unknown": "() capacity name",
+}
+
+
+def _call(name: str, function: Any) -> Iterator[str]:
+    """A line for each parameter, so that adding one changes none."""
+    yield f"{name}()"
+    for at, p in enumerate(p for p in inspect.signature(function).parameters.values() if p.name != "self"):
+        where = "" if p.kind is p.KEYWORD_ONLY else f"{at}: {'*' * (p.kind is p.VAR_POSITIONAL)}"
+        yield f"{name}({where}{p.name}{'' if p.default is p.empty else f'={p.default!r}'})"
+
+
+def _class(name: str, cls: type) -> Iterator[str]:
+    yield f"{name} < {cls.__mro__[1].__name__}"
+    for member in _MEMBERS.get(cls.__name__, "").split():
+        value = cls.__init__ if member == "()" else getattr(cls, member, None)
+        if inspect.isfunction(value):
+            yield from _call(name if member == "()" else f"{name}.{member}", value)
+        elif hasattr(cls, member) or re.search(
+            rf"(self\.|^    ){member}\b(: .*| = |, self)", inspect.getsource(cls), re.M
+        ):
+            yield f"{name}.{member}"
+
+
+def _python() -> Iterator[str]:
+    for module in (graphrt, backend, testing, function_helpers, checks):
+        own = [name for name, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__]
+        for name in getattr(module, "__all__", [name for name in own if not name.startswith("_")]):
+            value, full = getattr(module, name), f"{module.__name__}.{name}"
+            yield from (
+                _class(full, value)
+                if inspect.isclass(value)
+                else _call(full, value)
+                if inspect.isfunction(value)
+                else [full]
+            )
+    for found in pkgutil.iter_modules(params.__path__, f"{params.__name__}."):
+        for name, record in vars(import_module(found.name)).items():
+            if getattr(record, "__module__", "") == found.name:
+                yield from (f"{found.name}.{name}.{field}" for field in getattr(record, "_fields", ()))
+
+
+def _ops() -> Iterator[str]:
+    for name in ops.__all__:
+        yield f"op {signature(op := getattr(ops, name))}"
+        yield from (
+            f"op {name}.{key}: {' = '.join(kind_and_default(attribute))}".replace("`", "")
+            for key, attribute in op.declared().items()
+        )
+
+
+def _commands() -> Iterator[str]:
+    for name, command in main.commands.items():
+        for option in command.params:
+            values = "|".join(option.type.choices) if isinstance(option.type, click.Choice) else ""
+            yield from (f"graphrt {name} {flag} {values}".rstrip() for flag in option.opts if flag.startswith("-"))
+
+
+def lines() -> list[str]:
+    settings = [
+        *(f"variable GRAPHRT_MAX_{name.upper()}" for name in DEFAULTS),
+        *(f"zoo {name}" for name in zoo.entries()),
+    ]
+    return sorted({*_python(), *_ops(), *_commands(), *settings})
+
+
+if __name__ == "__main__":
+    SNAPSHOT.write_text("\n".join(lines()) + "\n")
