@@ -67,6 +67,7 @@ def test_a_label_stays_text_in_the_table(folder):
         (["run", "wechat_qr_sd", "photos"], 2, "did you mean 'wechat_qr_ssd'"),
         (["run", "wechat_qr_ssd", "photos", "--weights", "."], 2, "cannot find 'detect.prototxt'"),
         (["run", "rpn_proposal", "photos"], 2, "takes tensors, not pictures"),
+        (["run", "codes", "photos", "--weights", "d.yaml"], 2, "would not be used"),
         (["run", "rpn_proposal"], 2, "missing input 'scores'"),
         (["run", "d.yaml", "photos", "--conf", "0.5"], 2, "unknown parameter 'conf'"),
         (["run", "d.yaml", "photos", "boxes.npy"], 2, "do not go with pictures"),

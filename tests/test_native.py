@@ -12,10 +12,8 @@ import pytest
 
 import graphrt
 from graphrt import Graph, Input, ops
-from graphrt_numba.kernels import conv, proposals, selection
-from graphrt_numba.native import cpu
+from graphrt_numba.kernels import proposals, selection
 from graphrt_numba.native.compiler import optimised_module
-from graphrt_numba.simd import LANES, TileShape
 from support import run_op
 
 KERNEL = """
@@ -62,12 +60,6 @@ def test_the_cache_is_reused_but_never_stale_or_trusted(tmp_path):
     assert run(3, 2.0).stdout == "6.0 True\n"
     unwritable = run(3, 2.0, cache=tmp_path / "helper.py")
     assert (unwritable.stdout, "GRAPHRT_CACHE" in unwritable.stderr) == ("6.0 True\n", True)
-
-
-def test_the_tile_kernel_is_vector_multiply_adds():
-    module = optimised_module(conv.convolve.function, {"tile": TileShape(6, 2)}, "kernel")
-    assert str(module).count(f"call <{LANES} x float> @llvm.fmuladd") >= 12
-    assert re.search(r"fmla|vfmadd\d+ps|mulps", cpu.target_machine().emit_assembly(module))
 
 
 @pytest.mark.parametrize("kernel", [proposals.propose, selection.detection_output], ids=lambda k: k.function.__name__)

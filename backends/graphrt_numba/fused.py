@@ -1,7 +1,7 @@
 """This backend's private ops, which its passes put in."""
 
 from graphrt import Op, Tensor
-from graphrt_numba.kernels.vectors import Activation
+from graphrt_numba.kernels.activations import Activation
 
 
 def _as_planar(x: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from graphrt_numba.functions.elementwise import activation_of
 from graphrt_numba.functions.matrices import has_plain_bias
 from graphrt_numba.functions.sliding import CONVOLUTIONS, is_channelwise
 from graphrt_numba.fused import Activated, ChannelsLast, Separable, Suppressed
-from graphrt_numba.kernels.vectors import Activation
+from graphrt_numba.kernels.activations import Activation
 
 _SEVERAL_BANDS = 3 * BAND_FLOATS * 4
 

@@ -51,6 +51,7 @@ class GraphFile:
         document.allow(*_GRAPH_SECTIONS, *DETECTOR_SECTIONS)
         self.files = NamedFiles(path, document, weights)
         self.network_path: Path | None = None
+        self._network_weights: Path | None = None
         self.network_labels: Sequence[str] = ()
         self._tensors: dict[str, Tensor] = {}
         self._defined_at: dict[str, str] = {}
@@ -101,8 +102,8 @@ class GraphFile:
                 network, self.network_labels = read_built(section.take("builder", str), self.network_path)
         else:
             self.network_path = self.files.find(section, "file", any_name=True)
-            weights = self._named_weights(section, lambda suffix: suffix not in tensor_files.SUFFIXES)
-            network = read_foreign(self.network_path, weights)
+            self._network_weights = self._named_weights(section, lambda suffix: suffix not in tensor_files.SUFFIXES)
+            network = read_foreign(self.network_path, self._network_weights)
         with building(section.place()):
             network = cut(network, section.names("inputs", None), section.names("outputs", None))
         for name, tensor in (network.inputs | network.tensors).items():
@@ -155,6 +156,8 @@ class GraphFile:
         path, given = self._named_weights(self.document, tensor_files.SUFFIXES.__contains__), self.files.given
         if path is None and "network" not in self.document and given is not None:
             path = find_weights(self.path, given, tensor_files.SUFFIXES)
+        if given and given.is_file() and given not in (path, self.network_path, self._network_weights):
+            raise FileError(f"names no file of the kind of {given}, which would not be used", str(self.path))
         if path is not None:
             self._stored = tensor_files.read_tensors(path)
             for name in self._stored.keys() & self._defined_at.keys():

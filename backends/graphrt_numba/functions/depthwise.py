@@ -12,9 +12,9 @@ from graphrt_numba.functions import product
 from graphrt_numba.functions.strided import View, copy, fill
 from graphrt_numba.fused import Separable
 from graphrt_numba.kernels import channelwise, conv
+from graphrt_numba.kernels.activations import Activation
 from graphrt_numba.kernels.channelwise import Sliding
 from graphrt_numba.kernels.depthwise import depthwise
-from graphrt_numba.kernels.vectors import Activation
 from graphrt_numba.native.kernel import Call, Work
 from graphrt_numba.simd import LANES, TileShape
 

@@ -9,18 +9,18 @@ from graphrt.backend import Context, Factory
 from graphrt.tensor import FLOAT, INT32, INT64
 from graphrt_numba.function import NOWHERE, NativeFunction
 from graphrt_numba.functions.strided import View, binary, copy, dense
-from graphrt_numba.kernels import strided, unary, vectors
-from graphrt_numba.kernels.vectors import Activation
+from graphrt_numba.kernels import activations, strided, unary
+from graphrt_numba.kernels.activations import Activation
 from graphrt_numba.native.kernel import Work
 from graphrt_numba.simd import LANES
 
 _ACTIVATIONS: dict[type[Op], Callable[[Any], Activation]] = {
-    ops.Relu: lambda op: Activation(vectors.RELU),
-    ops.LeakyRelu: lambda op: Activation(vectors.LEAKY_RELU, op.alpha),
-    ops.HardSigmoid: lambda op: Activation(vectors.HARD_SIGMOID, op.alpha, op.beta),
-    ops.HardSwish: lambda op: Activation(vectors.HARD_SWISH, 1 / 6, 0.5),
-    ops.Sigmoid: lambda op: Activation(vectors.SIGMOID, 1.0),
-    ops.Swish: lambda op: Activation(vectors.SWISH, op.alpha),
+    ops.Relu: lambda op: Activation(activations.RELU),
+    ops.LeakyRelu: lambda op: Activation(activations.LEAKY_RELU, op.alpha),
+    ops.HardSigmoid: lambda op: Activation(activations.HARD_SIGMOID, op.alpha, op.beta),
+    ops.HardSwish: lambda op: Activation(activations.HARD_SWISH, 1 / 6, 0.5),
+    ops.Sigmoid: lambda op: Activation(activations.SIGMOID, 1.0),
+    ops.Swish: lambda op: Activation(activations.SWISH, op.alpha),
 }
 _MATHEMATICS: dict[type[Op], int] = {
     ops.Abs: unary.ABS,
@@ -66,7 +66,7 @@ def activation_of(node: Node) -> Activation | None:
     if isinstance(node.op, ops.Clip):
         given = zip((node.input("min"), node.input("max")), (-math.inf, math.inf))
         low, high = (x.value.item() if x and x.value is not None else math.nan if x else none for x, none in given)
-        return None if math.isnan(low) or math.isnan(high) else Activation(vectors.CLIP, low, high)
+        return None if math.isnan(low) or math.isnan(high) else Activation(activations.CLIP, low, high)
     return _ACTIVATIONS[type(node.op)](node.op) if type(node.op) in _ACTIVATIONS else None
 
 

@@ -13,7 +13,7 @@ from graphrt_numba.functions.elementwise import only_float32
 from graphrt_numba.functions.strided import View, binary, dense
 from graphrt_numba.fused import Activated
 from graphrt_numba.kernels import conv, strided
-from graphrt_numba.kernels.vectors import Activation
+from graphrt_numba.kernels.activations import Activation
 
 
 def has_plain_bias(node: Node) -> bool:

@@ -10,7 +10,7 @@ from graphrt_numba.function import NOWHERE, NativeFunction, table
 from graphrt_numba.functions.elementwise import only_float32
 from graphrt_numba.functions.strided import View, binary, dense
 from graphrt_numba.kernels import channelwise, normalize, strided
-from graphrt_numba.kernels.vectors import Activation
+from graphrt_numba.kernels.activations import Activation
 from graphrt_numba.native.kernel import Work
 from graphrt_numba.simd import LANES
 

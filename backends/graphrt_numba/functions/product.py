@@ -10,7 +10,7 @@ from graphrt.tensor import Array
 from graphrt_numba.function import NOWHERE, NativeFunction, table
 from graphrt_numba.functions.strided import View, copy, dense, fill
 from graphrt_numba.kernels import conv
-from graphrt_numba.kernels.vectors import Activation
+from graphrt_numba.kernels.activations import Activation
 from graphrt_numba.native.kernel import Call, Work
 from graphrt_numba.simd import LANES, REGISTERS, TileShape
 

@@ -17,7 +17,7 @@ from graphrt_numba.functions.elementwise import only_float32
 from graphrt_numba.functions.strided import View, copy, dense, permuted
 from graphrt_numba.fused import ChannelsLast
 from graphrt_numba.kernels import channelwise, conv
-from graphrt_numba.kernels.vectors import Activation
+from graphrt_numba.kernels.activations import Activation
 from graphrt_numba.native.kernel import Call, Work
 from graphrt_numba.simd import LANES
 

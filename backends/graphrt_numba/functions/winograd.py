@@ -9,7 +9,7 @@ from graphrt.tensor import Array
 from graphrt_numba.function import NOWHERE, NativeFunction
 from graphrt_numba.functions import product
 from graphrt_numba.kernels import conv, winograd
-from graphrt_numba.kernels.vectors import Activation
+from graphrt_numba.kernels.activations import Activation
 from graphrt_numba.native.kernel import Work
 from graphrt_numba.simd import LANES
 

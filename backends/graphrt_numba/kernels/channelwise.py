@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from graphrt.ops.convolution import SlidingAxis
-from graphrt_numba.kernels.vectors import INF, Activation, activate, maximum
+from graphrt_numba.kernels.activations import Activation, activate
+from graphrt_numba.kernels.vectors import INF, maximum
 from graphrt_numba.native.kernel import Kernel
 from graphrt_numba.simd import (
     LANES,

@@ -2,17 +2,8 @@
 
 from typing import NamedTuple
 
-from graphrt_numba.kernels.vectors import (
-    RELU,
-    Activation,
-    activate_floats,
-    activate_rows,
-    copy_floats,
-    fill_floats,
-    floor_of,
-    load_part,
-    store_part,
-)
+from graphrt_numba.kernels.activations import RELU, Activation, activate_floats, activate_rows, floor_of
+from graphrt_numba.kernels.vectors import copy_floats, fill_floats, load_part, store_part
 from graphrt_numba.native.kernel import Kernel
 from graphrt_numba.simd import (
     LANES,

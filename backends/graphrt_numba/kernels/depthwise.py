@@ -1,7 +1,8 @@
 """Depthwise convolution for the usual widths and strides. A row's pixels are loaded once for all the taps they meet."""
 
+from graphrt_numba.kernels.activations import RELU, activate_floats, floor_of
 from graphrt_numba.kernels.channelwise import Sliding, taps_within
-from graphrt_numba.kernels.vectors import RELU, activate_floats, fill_floats, floor_of
+from graphrt_numba.kernels.vectors import fill_floats
 from graphrt_numba.native.kernel import Kernel
 from graphrt_numba.simd import (
     LANES,

@@ -1,6 +1,7 @@
-"""Functions of one tensor. The cheap ones, which a convolution can apply too, are in `vectors.activate`."""
+"""Functions of one tensor. The cheap ones, which a convolution can apply too, are in `activations.py`."""
 
-from graphrt_numba.kernels.vectors import Activation, activate_floats, exp
+from graphrt_numba.kernels.activations import Activation, activate_floats
+from graphrt_numba.kernels.vectors import exp
 from graphrt_numba.native.kernel import Kernel
 from graphrt_numba.simd import (
     LANES,

@@ -5,7 +5,8 @@ The interpolation points are 0, +-A, +-B and infinity. These values lose several
 
 from typing import NamedTuple
 
-from graphrt_numba.kernels.vectors import Activation, activate, fill_floats
+from graphrt_numba.kernels.activations import Activation, activate
+from graphrt_numba.kernels.vectors import fill_floats
 from graphrt_numba.native.kernel import Kernel
 from graphrt_numba.simd import (
     LANES,
