@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import signal
 import subprocess
 import sys
 import time
@@ -138,9 +139,13 @@ def test_a_damaged_video_is_named(kept):
     assert "error: clip.mp4" in result.stderr
 
 
+def heed_ctrl_c():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # A shell's background jobs ignore it.
+
+
 def started(*arguments, until):
     """A job in a process of its own, once its journal has so many lines."""
-    job = subprocess.Popen([sys.executable, "-m", "graphrt", "run", "d.yaml", *arguments])
+    job = subprocess.Popen([sys.executable, "-m", "graphrt", "run", "d.yaml", *arguments], preexec_fn=heed_ctrl_c)
     while job.poll() is None and sum(file.read_bytes().count(b"\n") for file in Path().glob("*.partial")) < until:
         time.sleep(0.001)
     assert job.poll() is None
@@ -153,7 +158,7 @@ def started(*arguments, until):
 def test_a_killed_job_is_resumed(output, until, more):
     for number in range(400):
         picture(f"in/{number}.png", number % 256)
-    clip("in/z.mp4", 1000)
+    clip("in/z.mp4", 2500)
     job = started("in", "-o", output, *more, until=until)
     job.kill()
     job.wait()
@@ -170,7 +175,7 @@ def test_a_killed_job_is_resumed(output, until, more):
     assert not list(Path().glob("*.partial"))
     if more:
         with av.open("drawn/z.mp4") as container:
-            assert container.streams.video[0].frames == 1000
+            assert container.streams.video[0].frames == 2500
 
 
 def test_a_finished_job_is_resumed_with_what_failed():
@@ -187,7 +192,7 @@ def test_a_finished_job_is_resumed_with_what_failed():
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_same_output():
-    for number in range(150):
+    for number in range(250):
         picture(f"in/{number}.png", number)
     Path("in/9.png").write_text("no picture")
     clip("in/z.mp4")

@@ -18,7 +18,7 @@ from graphrt_numba.simd import LANES, REGISTERS, TileShape
 TILES = (
     {TileShape(6, 2): 1.0, TileShape(4, 3): 1.02, TileShape(8, 1): 1.3}
     if REGISTERS == 16
-    else {TileShape(6, 4): 1.0, TileShape(8, 3): 1.02, TileShape(8, 2): 1.1, TileShape(8, 1): 1.5}
+    else {TileShape(6, 4): 1.0, TileShape(6, 3): 1.02, TileShape(8, 2): 1.1, TileShape(8, 1): 1.5}
 )
 _LEVEL_1_FLOATS, _LEVEL_2_FLOATS = 3_000, 48_000
 

@@ -12,7 +12,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from graphrt_numba import simd
-from graphrt_numba.native.cpu import IS_ARM, IS_X86, LANES
+from graphrt_numba.native.cpu import FEATURES, IS_ARM, IS_X86, LANES
 from graphrt_numba.native.vector_types import (
     F32,
     FLOATS,
@@ -295,12 +295,13 @@ def _after(builder: Any, pointer: Value, vectors: Sequence[Value]) -> Value:
         return pointer
     operands = [pointer, *(builder.extract_element(vector, I32(0)) for vector in vectors)]
     prototype = ir.FunctionType(pointer.type, [operand.type for operand in operands])
-    return builder.asm(prototype, "", "=r,0" + (",w" if IS_ARM else ",x") * len(vectors), operands, side_effect=False)
+    return builder.asm(prototype, "", "=r,0" + (",w" if IS_ARM else ",v") * len(vectors), operands, side_effect=False)
 
 
 @_lowers(simd.add_outer_product, _like_first)
 def _add_outer_product(builder: Any, tile: _Tile, rows: _Tile, index: Value, columns: Value) -> list[Value]:
-    columns = _after(builder, columns, tile) if tile.kind.vectors == 1 else columns
+    if tile.kind.vectors == 1 or (tile.kind.rows > 6 and "+avx512f" in FEATURES):  # The tiles that LLVM would spill.
+        columns = _after(builder, columns, tile)
     panel = [builder.load(_vector_at(builder, columns, vector * LANES), align=4) for vector in range(tile.kind.vectors)]
     sums, result = iter(tile), []
     for row in rows:
