@@ -40,7 +40,7 @@ def _compare_with_torch(photos: Iterable[np.ndarray]) -> None:
         canvas.paste(grey.resize([side * 384 // max(grey.size) for side in grey.size], Image.Resampling.BILINEAR))
         x = (np.asarray(canvas, np.float32)[None, None] - 128) / 64
         found = ours.run({"picture": x, "im_info": [[384, 384, 1]]})["found"]
-        expected = model.detect(torch.from_numpy(x), conf=0.6, iou=0.2).numpy()
+        expected = model.detect(torch.from_numpy(x), conf=0.7, iou=0.2).numpy()
         np.testing.assert_allclose(found, expected, rtol=0, atol=1e-2, strict=True)
         worst = np.maximum(worst, np.abs(found - expected).max(axis=0, initial=0))
     print(f"The torch model has the same detections, within {worst[:4].max():.0e} pixels and {worst[4]:.0e} in score")

@@ -28,7 +28,7 @@ constants:
   class_axis: [1]
 
 parameters:  # What --conf, --iou and --max-det set.
-  conf: {default: 0.6, sets: [nms.score_threshold]}
+  conf: {default: 0.7, sets: [nms.score_threshold]}
   iou: {default: 0.2, sets: [nms.iou_threshold]}
   max_det: {default: 100, sets: [nms.keep_top_k]}
 
