@@ -114,6 +114,13 @@ def test_the_weighted_merge_moves_boxes_and_landmarks(backend):
     assert indices.tolist() == [0, 2]
 
 
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_box_joins_the_best_that_suppresses_it_whatever_the_order_of_the_output(backend):
+    boxes, scores = f32([[[0, 0, 10, 10], [4, 0, 14, 10], [8, 0, 18, 10]]]), f32([[[0, 0.75], [0, 0.25], [0.5, 0]]])
+    op = ops.MulticlassNMS(method="weighted", iou_threshold=0.3, class_agnostic=True, sort_by="class")
+    assert run_op(backend, op, boxes, scores)[0].tolist() == [[8, 0, 18, 10, 0.5, 0], [1, 0, 11, 10, 0.75, 1]]
+
+
 @pytest.mark.parametrize(
     ("attributes", "shapes", "dtype", "message"),
     [

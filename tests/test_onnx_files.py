@@ -116,7 +116,7 @@ def test_a_truncated_file_and_endless_functions_are_refused(tmp_path):
         graphrt.load(tmp_path / "m.onnx")
     endless = '<domain: "own", opset_import: ["own": 1]> F (a) => (b) { b = own.F (a) }'
     onnx.save(model_of("y = own.F (x)", 13, endless), tmp_path / "m.onnx")
-    with pytest.raises(graphrt.FileError, match="nest over"):
+    with pytest.raises(graphrt.FileError, match="nested 65 deep, over the limit"):
         graphrt.load(tmp_path / "m.onnx")
 
 

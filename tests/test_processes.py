@@ -1,5 +1,6 @@
 """Threads, forks, signals, and caches and installs that are not as they should be."""
 
+import gc
 import os
 import resource
 import signal
@@ -68,9 +69,10 @@ def test_memory_is_level_over_500_runs_of_50_sizes():
             for height in range(40, 90):
                 model.run({"x": np.zeros((1, 16, height, 40), np.float32)})
             levels.append(tracemalloc.get_traced_memory()[0])
+            gc.collect()  # A dropped plan's nodes wait for the collector, but its arena must not.
     finally:
         tracemalloc.stop()
-    assert max(levels) < 1.25 * levels[0]
+    assert max(levels) < 1.1 * levels[0] < 16e6
 
 
 def test_ctrl_c_leaves_a_job_that_can_be_resumed(tmp_path, monkeypatch):

@@ -114,7 +114,8 @@ def _merge(s: Selection, points: Array, kept: Array, boxes: Array, landmarks: Ar
     order, scores, groups = ranked(scores.reshape(-1), True), scores.reshape(-1), 1 if s.one_group else s.classes
     for group in np.unique(kept % groups):
         waiting = order[order % groups == group][: s.top_k]
-        for row in np.flatnonzero(kept % groups == group):
+        mine = np.flatnonzero(kept % groups == group)
+        for row in mine[np.lexsort((kept[mine], -scores[kept[mine]]))]:  # By rank, whatever the output's order.
             rows, labels = divmod(waiting, s.classes)
             theirs = np.hstack([boxes[rows, labels % boxes.shape[1]], landmarks[rows]])
             joins = (iou(points[row, :4], theirs[:, :4], s.nms) > s.nms.iou_threshold) | (waiting == kept[row])

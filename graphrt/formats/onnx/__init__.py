@@ -103,7 +103,7 @@ class _Parser:
     def _nodes(self, protos: Iterable[Any], opset: int, arguments: Mapping[str, Any], depth: int) -> list[_Node]:
         nodes = []
         for proto in protos:
-            limits.check("nesting", depth, "its functions and branches are nested {} deep")
+            limits.check("nesting", depth, "its functions and branches are nested {} deep", kind=FileError)
             limits.check("nodes", next(self._count), "with its functions and branches it has over {} nodes")
             name = proto.name or next(filter(None, proto.output), proto.op_type)
             # In a function, an attribute may stand for one of the caller's.
