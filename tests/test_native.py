@@ -69,7 +69,7 @@ def test_detection_kernels_compute_in_float32(kernel):
 
 
 def test_the_vector_exp_is_accurate_over_its_range():
-    x = np.linspace(-86, 86, 100_001, dtype=np.float32)
+    x = np.linspace(-85, 85, 100_001, dtype=np.float32)
     np.testing.assert_allclose(run_op("numba", ops.Exp(), x), np.exp(x.astype(float)), rtol=5e-7)
     np.testing.assert_allclose(run_op("numba", ops.Sigmoid(), x), 1 / (1 + np.exp(-x.astype(float))), rtol=1e-5)
     assert run_op("numba", ops.Sigmoid(), np.float32([-np.inf, -200, 200, np.inf])).tolist() == [0, 0, 1, 1]

@@ -109,6 +109,12 @@ def inline(function: _Function) -> _Function:
     return function
 
 
+def outlined(function: _Function) -> _Function:
+    """Like `inline`, but really called, so that it and the loop around it do not compete for registers."""
+    vars(function)["native"] = "outlined"
+    return function
+
+
 def _primitive(function: _Function) -> _Function:
     vars(function)["native"] = "primitive"
     return function

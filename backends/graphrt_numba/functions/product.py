@@ -20,7 +20,7 @@ TILES = (
     if REGISTERS == 16
     else {TileShape(6, 4): 1.0, TileShape(6, 3): 1.02, TileShape(8, 2): 1.1, TileShape(8, 1): 1.5}
 )
-_LEVEL_1_FLOATS, _LEVEL_2_FLOATS = 3_000, 48_000
+_LEVEL_1_FLOATS, _LEVEL_2_FLOATS = 5_000, 48_000
 
 
 def choose_tile(filters: int) -> TileShape:

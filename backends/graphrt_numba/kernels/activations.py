@@ -14,6 +14,7 @@ from graphrt_numba.simd import (
     inline,
     load_first,
     load_tile,
+    outlined,
     power_of_two,
     round_half_even,
     select,
@@ -32,15 +33,14 @@ class Activation(NamedTuple):
 
 
 @inline
-def _one_over_sigmoid(x: Vec, slope: float) -> Vec:
-    """Within 1e-5, by a shorter way than `exp`: it is often the largest cost after the convolutions."""
+def _sigmoid(x: Vec, slope: float) -> Vec:
+    """Within 1e-5, or 0 under 1e-37. It is shorter than `exp`, being often the largest cost after the convolutions."""
     t = at_most(at_least(x * (slope * -1.4426950408889634), -127.0), 128.0)
     n = round_half_even(t)
-    r = t - n
-    # 2^r on [-0.5, 0.5], with the least relative error.
-    return fma(
-        fma(fma(fma(r, 0.00958285, 0.05590643), r, 0.24024099), r * r, fma(r, 0.69312419, 1.0)), power_of_two(n), 1.0
-    )
+    # 2^r on [-0.5, 0.5] is a ratio of two parabolas, whose division is shared with the sigmoid's own.
+    above, below = (t - n) + 4.3394, (t - n) - 4.3394
+    divisor = fma(below, below, 6.2115)
+    return divisor / fma(fma(above, above, 6.2115), power_of_two(n), divisor)
 
 
 @inline
@@ -54,8 +54,8 @@ def activate(x: Vec, activation: Activation) -> Vec:
     if activation.kind <= HARD_SWISH:
         gate = at_most(at_least(fma(x, activation.alpha, activation.beta), 0.0), 1.0)
         return x * gate if activation.kind == HARD_SWISH else gate
-    divisor = _one_over_sigmoid(x, activation.alpha)
-    return x / divisor if activation.kind == SWISH else 1.0 / divisor
+    gate = _sigmoid(x, activation.alpha)
+    return x * gate if activation.kind == SWISH else gate
 
 
 @inline
@@ -65,24 +65,38 @@ def floor_of(activation: Activation) -> float:
 
 
 @inline
+def _each_four(y: Floats, x: Floats, stride: int, fours: int, activation: Activation) -> None:
+    for at in range(fours):
+        values = load_tile(zero_tile(4, 1), x + 4 * at * stride, stride)
+        store_tile(y + 4 * at * stride, stride, activate(values, activation))
+
+
+@outlined
+def _activate_fours(y: Floats, x: Floats, stride: int, fours: int, activation: Activation) -> None:
+    """Four vectors at a time, as one hides no latency. The usual kinds get loops with no branch in them."""
+    if activation.kind == SWISH:
+        _each_four(y, x, stride, fours, Activation(SWISH, activation.alpha, 0.0))
+    elif activation.kind == HARD_SWISH:
+        _each_four(y, x, stride, fours, Activation(HARD_SWISH, activation.alpha, activation.beta))
+    elif activation.kind == LEAKY_RELU:
+        _each_four(y, x, stride, fours, Activation(LEAKY_RELU, activation.alpha, 0.0))
+    else:
+        _each_four(y, x, stride, fours, activation)
+
+
+@inline
 def activate_rows(y: Floats, row_stride: int, rows: int, width: int, activation: Activation) -> None:
     """Any longer activation follows while the sums are in cache, in a loop with registers for its constants."""
-    whole = rows // 4 * 4
     for column in range(0, width, LANES):
-        first = whole if column + LANES <= width else 0
-        at = y + column
-        for _ in range(first // 4):
-            store_tile(at, row_stride, activate(load_tile(zero_tile(4, 1), at, row_stride), activation))
-            at += 4 * row_stride
-        for _ in range(first, rows):
+        fours = rows // 4 if column + LANES <= width else 0
+        _activate_fours(y + column, y + column, row_stride, fours, activation)
+        for row in range(4 * fours, rows):
+            at = y + (row * row_stride + column)
             store_first(at, activate(load_first(at, width - column, 0.0), activation), width - column)
-            at += row_stride
 
 
 @inline
 def activate_floats(y: Floats, x: Floats, count: int, activation: Activation) -> None:
-    """Four vectors at a time, as one hides no latency."""
-    for at in range(0, count - 4 * LANES + 1, 4 * LANES):
-        store_tile(y + at, 0, activate(load_tile(zero_tile(1, 4), x + at, 0), activation))
+    _activate_fours(y, x, LANES, count // (4 * LANES), activation)
     for at in range(count - count % (4 * LANES), count, LANES):
         store_first(y + at, activate(load_first(x + at, count - at, 0.0), activation), count - at)

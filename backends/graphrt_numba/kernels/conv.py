@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 from graphrt_numba.kernels.activations import RELU, Activation, activate_floats, activate_rows, floor_of
-from graphrt_numba.kernels.vectors import copy_floats, fill_floats, load_part, store_part
+from graphrt_numba.kernels.vectors import copy_floats, copy_rows, fill_floats
 from graphrt_numba.native.kernel import Kernel
 from graphrt_numba.simd import (
     LANES,
+    REGISTERS,
     Floats,
     Ints,
     Vec,
@@ -29,6 +30,7 @@ from graphrt_numba.simd import (
 
 FEW_PIXELS = 8
 _FEW_FLOATS = FEW_PIXELS * LANES
+_LARGEST_TILE = REGISTERS * LANES
 
 
 class Patches(NamedTuple):
@@ -71,15 +73,28 @@ def convolve(
     width, channels = width_of(tile), filters.groups * filters.per_group
     per_group = -(-filters.per_group // width)
     panels, mode = filters.groups * per_group, flush_denormals()
+    staged = stack_floats(_LARGEST_TILE)
+    fill_floats(staged, 0.0, _LARGEST_TILE)
     for item in range(window.start, window.stop):
         block, panel = item // panels, item % panels
         group, first = panel // per_group, panel % per_group * width
         columns = min(width, filters.per_group - first)
-        source = x.data + group * x.group_stride
+        source, column = x.data + group * x.group_stride, group * filters.per_group + first
         start, stop = block * block_pixels, min((block + 1) * block_pixels, x.pixels)
+        # Tiles before this go straight to memory. Rows narrower than a lone panel spill onto the next, written later.
+        direct = stop - rows_of(tile)
+        if columns < width:
+            direct = direct - width // columns if panels == 1 and not has_residual else -1
         for pixel in range(start, stop, rows_of(tile)):
-            rows = row_pointers(tile, source, x.origins + pixel)
+            at, count = pixel * channels + column, min(rows_of(tile), stop - pixel)
             sums = load_tile(tile, filters.bias + panel * width, 0)
+            if has_residual:
+                if pixel > direct:
+                    copy_rows(staged, width, residual + at, channels, count, columns)
+                    sums += load_tile(tile, staged, width)
+                else:
+                    sums += load_tile(tile, residual + at, channels)
+            rows = row_pointers(tile, source, x.origins + pixel)
             weights = filters.weights + panel * x.tap_count * x.run * width
             if x.run == 1:
                 for tap in range(x.tap_count):
@@ -89,14 +104,14 @@ def convolve(
                     for index in range(x.taps[tap], x.taps[tap] + x.run):
                         sums = add_outer_product(sums, rows, index, weights)
                         weights += width
-            at, count = pixel * channels + group * filters.per_group + first, min(rows_of(tile), x.pixels - pixel)
-            if has_residual:
-                sums += load_part(tile, residual + at, channels, count, columns)
-            store_part(y + at, channels, at_least(sums, floor_of(activation)), count, columns)
+            sums = at_least(sums, floor_of(activation))
+            if pixel > direct:
+                store_tile(staged, width, sums)
+                copy_rows(y + at, channels, staged, width, count, columns)
+            else:
+                store_tile(y + at, channels, sums)
         if activation.kind > RELU:
-            activate_rows(
-                y + (start * channels + group * filters.per_group + first), channels, stop - start, columns, activation
-            )
+            activate_rows(y + (start * channels + column), channels, stop - start, columns, activation)
     restore_denormals(mode)
 
 

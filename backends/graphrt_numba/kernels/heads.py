@@ -11,6 +11,7 @@ from graphrt_numba.simd import (
     Bytes,
     Floats,
     Int32s,
+    Ints,
     Window,
     at_least,
     bytes_at_least,
@@ -24,13 +25,16 @@ from graphrt_numba.simd import (
     load_strided,
     lowest_bit,
     max_lanes,
+    outlined,
     splat,
     stack_floats,
+    stack_ints,
     store,
     store_first,
 )
 
 _MOST_BOX_VALUES = 4 * 64 + LANES
+_PLANES, _SCANNED_WORDS = 8, 256
 
 
 class Values(NamedTuple):
@@ -113,21 +117,45 @@ def _row_may_pass(v: Values, cell: int) -> bool:
 
 
 @inline
-def _may_pass(v: Values, first: int, cells: int) -> int:
-    """A bit for each of BYTE_LANES cells from `first`."""
-    hits, start = 0, min(first, cells - BYTE_LANES)
-    if v.cell_step != 1 or start < 0:
-        for cell in range(first, min(first + BYTE_LANES, cells)):
-            hits |= int(_row_may_pass(v, cell)) << (cell - first)
-        return hits
+def _planes_may_pass(v: Values, cell: int, plane: int, planes: int) -> int:
+    at, hits = cell + plane * v.step, 0
     if v.is_bytes:
-        return bytes_at_least(v.bytes + start, v.step, v.length, v.flip, int(v.floor)) >> (first - start)
+        return bytes_at_least(v.bytes + at, v.step, planes, v.flip, int(v.floor))
     for lane in range(0, BYTE_LANES, LANES):
         best = splat(-INF)
-        for index in range(v.length):
-            best = at_least(best, load(v.floats + (start + lane + index * v.step)))
+        for index in range(planes):
+            best = at_least(best, load(v.floats + (at + lane + index * v.step)))
         hits |= lane_bits(best >= v.floor) << lane
-    return hits >> (first - start)
+    return hits
+
+
+@inline
+def _rows_may_pass(v: Values, first: int, count: int) -> int:
+    is_one_run = v.is_bytes and v.step == 1 and v.cell_step == v.length and count == BYTE_LANES
+    if is_one_run and bytes_at_least(v.bytes + first * v.length, BYTE_LANES, v.length, v.flip, int(v.floor)) == 0:
+        return 0
+    hits = 0
+    for cell in range(count):
+        hits |= int(_row_may_pass(v, first + cell)) << cell
+    return hits
+
+
+@outlined
+def _scan(hits: Ints, v: Values, first: int, words: int, cells: int) -> None:
+    """A bit for each cell from `first` that may pass, BYTE_LANES to a word."""
+    is_planar = v.cell_step == 1 and cells >= BYTE_LANES
+    for word in range(words):
+        cell = first + word * BYTE_LANES
+        hits[word] = 0 if is_planar else _rows_may_pass(v, cell, min(BYTE_LANES, cells - cell))
+    # A few planes at a time, as the cache fetches ahead in only so many places.
+    for plane in range(0, v.length if is_planar else 0, _PLANES):
+        for word in range(words):
+            cell = first + word * BYTE_LANES
+            start = min(cell, cells - BYTE_LANES)
+            if plane + _PLANES <= v.length:
+                hits[word] |= _planes_may_pass(v, start, plane, _PLANES) >> (cell - start)
+            else:
+                hits[word] |= _planes_may_pass(v, start, plane, v.length - plane) >> (cell - start)
 
 
 @inline
@@ -200,11 +228,15 @@ def decode_group(
     image: int,
 ) -> None:
     """Append one group's candidates to those that `found.counts` has so far. `gate` is what is scanned."""
-    t, row = stack_floats(_MOST_BOX_VALUES), 0
+    t, scanned, row = stack_floats(_MOST_BOX_VALUES), stack_ints(_SCANNED_WORDS), 0
     for earlier in range(image + 1):
         row += found.counts[earlier]
-    for first in range(0, g.cells, BYTE_LANES):
-        hits = _may_pass(gate, first, g.cells)
+    words = -(-g.cells // BYTE_LANES)
+    for word in range(words):
+        first = word * BYTE_LANES
+        if word % _SCANNED_WORDS == 0:
+            _scan(scanned, gate, first, min(_SCANNED_WORDS, words - word), g.cells)
+        hits = scanned[word % _SCANNED_WORDS]
         while hits:
             cell, hits = first + lowest_bit(hits), hits & (hits - 1)
             if _score(rules, found.scores + row * rules.classes, objectness, classes, cell):

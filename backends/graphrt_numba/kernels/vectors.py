@@ -6,7 +6,6 @@ import numpy as np
 
 from graphrt_numba.simd import (
     LANES,
-    REGISTERS,
     Floats,
     Vec,
     at_least,
@@ -17,8 +16,8 @@ from graphrt_numba.simd import (
     load_first,
     load_strided,
     load_tile,
+    outlined,
     power_of_two,
-    rows_of,
     select,
     splat,
     stack_floats,
@@ -27,13 +26,11 @@ from graphrt_numba.simd import (
     store_strided,
     store_tile,
     transpose,
-    width_of,
     zero_tile,
 )
 
 INF: float = np.float32(inf)  # type: ignore[assignment]
 NAN: float = np.float32(nan)  # type: ignore[assignment]
-_LARGEST_TILE = REGISTERS * LANES
 
 
 @inline
@@ -53,16 +50,12 @@ def fill_floats(target: Floats, value: float, count: int) -> None:
         store_first(target + at, splat(value), count - at)
 
 
-@inline
-def load_part(like: Vec, source: Floats, row_stride: int, rows: int, width: int) -> Vec:
-    """A tile of which only a corner exists in memory; the rest is zero."""
-    if rows != rows_of(like) or width != width_of(like):
-        staged = stack_floats(_LARGEST_TILE)
-        fill_floats(staged, 0.0, rows_of(like) * width_of(like))
-        for row in range(rows):
-            copy_floats(staged + row * width_of(like), source + row * row_stride, width)
-        return load_tile(like, staged, width_of(like))
-    return load_tile(like, source, row_stride)
+@outlined
+def copy_rows(target: Floats, target_stride: int, source: Floats, source_stride: int, rows: int, width: int) -> None:
+    for row in range(rows):
+        for at in range(0, width, LANES):
+            value = load_first(source + (row * source_stride + at), width - at, 0.0)
+            store_first(target + (row * target_stride + at), value, width - at)
 
 
 @inline
@@ -125,15 +118,3 @@ def exp(x: Vec) -> Vec:
     # The series of 2 * e^r, so that the largest n still has a power of two.
     series = fma(fma(fma(r, 2.0 / 720.0, 2.0 / 120.0), r, 2.0 / 24.0), r, 2.0 / 6.0)
     return fma(fma(fma(series, r, 1.0), r, 2.0), r, 2.0) * power_of_two(n - 1.0)
-
-
-@inline
-def store_part(target: Floats, row_stride: int, tile: Vec, rows: int, width: int) -> None:
-    """The reverse of `load_part`."""
-    if rows == rows_of(tile) and width == width_of(tile):
-        store_tile(target, row_stride, tile)
-        return
-    staged = stack_floats(_LARGEST_TILE)
-    store_tile(staged, width_of(tile), tile)
-    for row in range(rows):
-        copy_floats(target + row * row_stride, staged + row * width_of(tile), width)

@@ -72,7 +72,10 @@ def _helper(function: Any) -> Any:
 
         def lower(context: Any, builder: Any, signature: Any, values: Sequence[Any]) -> Any:
             context.add_linking_libs([compiled.library])
-            return context.call_internal(builder, compiled.fndesc, signature, values)
+            callee = context.declare_function(builder.module, compiled.fndesc)
+            attributes = ("noinline",) if getattr(function, "native", None) == "outlined" else ()
+            result_type, kinds = signature.return_type, signature.args
+            return context.call_conv.call_function(builder, callee, result_type, kinds, values, attrs=attributes)[1]
 
         return compiled.signature, lower
 
