@@ -1,13 +1,14 @@
 """Picture preparation and head decoders on Numba give the NumPy backend's bits."""
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import graphrt
 from graphrt import ops
 from strategies import assert_backends_agree, generators, normal, sizes, spoiled
-from support import graph_of
+from support import graph_of, run_op
 
 
 @given(
@@ -80,3 +81,17 @@ def test_a_decoder_and_its_nms_are_one_step(head, method, most):
     model = graphrt.compile(graph, fallback=False, debug_memory=True)
     assert len(model.plan().steps) == 1
     np.testing.assert_equal(model.run(feeds), graphrt.compile(graph, "numpy").run(feeds))
+
+
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+@pytest.mark.parametrize("dtype", ["int8", "float32"])
+def test_a_few_objects_in_a_map_of_several_scans(layout, dtype):
+    rng, classes = np.random.default_rng(0), np.full((1, 19, 131, 129), -100, dtype)
+    cells = [0, 31, 32, 8191, 8192, 8193, 16383, 16384, 131 * 129 - 1]
+    classes.reshape(19, -1)[rng.permutation(19)[: len(cells)], cells] = 20
+    maps = [rng.integers(1, 9, (1, 4, 131, 129)).astype(dtype), classes]
+    quantisation = {"scales": [1, 1], "zero_points": [0, 0]} if dtype == "int8" else {}
+    op = ops.DistanceDecode(strides=[8], bins=1, contents=["box", "classes"], layout=layout, **quantisation)
+    maps = [np.moveaxis(x, 1, 3) for x in maps] if layout == "NHWC" else maps
+    assert run_op("numba", op, *maps)[2].tolist() == [len(cells)]
+    assert_backends_agree(op, *maps)

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import graphrt
 from graphrt import Constant, Graph, Input, ops
+from graphrt_numba.simd import LANES
 from strategies import generators, normal, sizes
 from support import run_op
 
@@ -111,6 +112,21 @@ def test_a_focus_layer_becomes_one_convolution(corners, is_merged):
     parts = [ops.Slice()(x, list(map(int, corner)), [99, 99], [2, 3], [2, 2]) for corner in corners.split()]
     steps = optimised_steps(x, conv(ops.Concat(axis=1)(*parts), 10, 3, pads=[1, 0, 2, 1], strides=[1, 2]))
     assert (steps == ()) == is_merged
+
+
+@pytest.mark.parametrize(
+    ("size", "pads", "is_narrowed"),
+    [
+        ((40, 52), [2, 2, 2, 2], True),
+        ((40, 52), [0, 4, 2, 0], True),
+        ((41, 52), [2] * 4, False),
+        ((40, 52), [1] * 4, False),
+    ],
+)
+def test_a_wide_first_layer_at_stride_two_uses_winograd(size, pads, is_narrowed):
+    x = Input("x", [2, 3, *size])
+    steps = optimised_steps(x, ops.Swish()(conv(x, 20, 6, pads=pads, strides=[2, 2])))
+    assert any("winograd" in step.function.kernel for step in steps) == (is_narrowed and LANES <= 12)
 
 
 def test_flattened_heads_are_joined_without_transposing():

@@ -71,6 +71,30 @@ def _pooled_by_axes(op: ops.MaxPool, x: Tensor) -> Tensor:
     return ChannelsLast(layer=ops.MaxPool(kernel_shape=(op.kernel_shape[0], 1), pads=(top, 0, bottom, 0)))(x)
 
 
+def _on_cells(op: ops.Conv, node: Node) -> Tensor | None:
+    """YOLO's first layer, 6 x 6 at stride 2, is 3 x 3 on the picture's 2 x 2 cells, which suits Winograd."""
+    x, weights, *bias = node.operands
+    if not (x.is_static and weights.value is not None and not _is_transposed(x)):
+        return None
+    (images, channels, height, width), filters = x.sizes, weights.sizes[0]
+    axes = op.sliding((height, width), weights.sizes[2:])
+    pads = [*(axis.pad_before for axis in axes), *(axis.pad_after for axis in axes)]
+    is_even = not any(size % 2 for size in (height, width, *pads))
+    if (
+        op.group > 1
+        or 4 * channels < max(LANES, 12)
+        or not is_even
+        or any((axis.kernel, axis.stride, axis.dilation) != (6, 2, 1) for axis in axes)
+    ):
+        return None
+    x = ops.Reshape(allowzero=True)(x, Constant([images, channels, height // 2, 2, width // 2, 2], "int64"))
+    x = ops.Transpose(perm=(0, 2, 4, 1, 3, 5)).named(f"{node.name}:cells")(x)
+    x = ops.Reshape(allowzero=True)(x, Constant([*x.sizes[:3], 4 * channels], "int64"))
+    by_cell = weights.value.reshape(filters, channels, 3, 2, 3, 2).transpose(0, 1, 3, 5, 2, 4)
+    narrow = Constant(by_cell.reshape(filters, 4 * channels, 3, 3))
+    return ChannelsLast(layer=ops.Conv(pads=[pad // 2 for pad in pads]))(x, narrow, *bias)
+
+
 def _on_flat_maps(node: Node) -> Tensor | None:
     """Heads flatten their maps to [N, C, pixels], join them, and often swap the last two axes again."""
     x, y = node.operands[0], node.outputs[0]
@@ -100,6 +124,8 @@ def to_channels_last(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
             and max((1, *op.strides, *op.dilations)) == 1
         ):
             return _pooled_by_axes(op, _last(x))
+        if isinstance(op, ops.Conv) and (y := _on_cells(op, node)):
+            return y
         if isinstance(node.op, LAYERS):
             # A first layer reads a picture's few planes as they are.
             is_dense = not is_channelwise(node.op, parameters[0].shape if parameters else ())

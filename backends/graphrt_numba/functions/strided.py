@@ -13,6 +13,7 @@ from graphrt_numba.native.kernel import Call, Work
 
 _BLOCK = 4096
 _SQUARE_BLOCK = 64
+_TINY_BLOCK = 16
 
 
 class View(NamedTuple):
@@ -56,6 +57,8 @@ def _loops(shape: Sequence[int], *views: View) -> tuple[Work, strided.Loops, lis
     if dense_in_source:
         axes.remove(dense_in_source[0])
         axes.insert(-1, dense_in_source[0])
+    elif axes[-2][0] * axes[-1][0] <= _TINY_BLOCK:  # Finding such a block would take longer than moving it.
+        axes.insert(-1, axes.pop(max(range(len(axes) - 1), key=lambda axis: (min(axes[axis][0], _SQUARE_BLOCK), axis))))
     *outer, rows, columns = axes
     block_columns = max(1, min(columns[0], _SQUARE_BLOCK if dense_in_source else _BLOCK))
     block_rows = _BLOCK // block_columns // 16 * 16 or _BLOCK // block_columns

@@ -83,8 +83,9 @@ def slide(window: Window, mode: Static, y: Floats, x: Floats, s: Sliding) -> Non
     row_step, tap_step = down.dilation * across.size * channels, across.dilation * channels
     inner_start = -(-across.pad_before // across.stride)
     inner_stop = (across.size + across.pad_before - (across.kernel - 1) * across.dilation - 1) // across.stride + 1
-    inner_stop = min(inner_stop, across.out)
-    has_tiles = channels >= LANES and inner_stop - inner_start >= _PIXELS
+    # A vector that is wider than a pixel spills onto the next ones, which must be in the row and are written later.
+    inner_stop = min(inner_stop, across.out) - (LANES - 1) // max(1, channels)
+    has_tiles = inner_stop - inner_start >= _PIXELS
     for item in range(window.start, window.stop):
         image, row = item // down.out, item % down.out
         top, bottom = taps_within(down, row, 0, down.size)
@@ -99,7 +100,7 @@ def slide(window: Window, mode: Static, y: Floats, x: Floats, s: Sliding) -> Non
                 # The last tile and the last vector overlap the ones before, rather than being partial.
                 column = min(column, inner_stop - _PIXELS)
                 for step in range(0, channels, LANES):
-                    channel = min(step, channels - LANES)
+                    channel = max(0, min(step, channels - LANES))
                     tile = _start(mode, s, channel) - zero_tile(_PIXELS, 1)
                     for ky in range(top, bottom):
                         source = line + (ky * row_step + column * across.stride * channels + channel)

@@ -76,6 +76,11 @@ def copy(window: Window, loops: Loops, target: Operand, source: Operand) -> None
         if target.column_stride == 1 and source.row_stride == 1 and source.column_stride > 1:
             transpose_floats(y, target.row_stride, x, source.column_stride, block.rows, block.columns)
             continue
+        if block.columns == 2 and target.column_stride == 1 and source.column_stride == 1:
+            for row in range(block.rows):
+                to, start = y + row * target.row_stride, x + row * source.row_stride
+                to[0], to[1] = start[0], start[1]
+            continue
         if block.columns < LANES <= block.rows:
             for column in range(block.columns):
                 to, start = y + column * target.column_stride, x + column * source.column_stride

@@ -17,9 +17,12 @@ from graphrt_numba.simd import (
     inline,
     load,
     load_first,
+    load_tile,
     stack_floats,
     store,
     store_first,
+    store_tile,
+    zero_tile,
 )
 
 A, B = 0.625, 1.5
@@ -125,6 +128,12 @@ def winograd_output(
             for i in range(min(4, t.height - row)):
                 _gather_from(sums, LANES, half + 6 * i * LANES, LANES)
                 at = ((image * t.height + row + i) * t.width + column) * t.channels + channel
+                if rest >= LANES and column + 4 <= t.width:
+                    values = load_tile(zero_tile(4, 1), sums, LANES) + load(bias + channel)
+                    if has_residual:
+                        values += load_tile(values, residual + at, t.channels)
+                    store_tile(y + at, t.channels, activate(values, activation))
+                    continue
                 for j in range(min(4, t.width - column)):
                     value = load(sums + j * LANES) + load(bias + channel)
                     if has_residual:
