@@ -91,7 +91,9 @@ def test_a_few_objects_in_a_map_of_several_scans(layout, dtype):
     classes.reshape(19, -1)[rng.permutation(19)[: len(cells)], cells] = 20
     maps = [rng.integers(1, 9, (1, 4, 131, 129)).astype(dtype), classes]
     quantisation = {"scales": [1, 1], "zero_points": [0, 0]} if dtype == "int8" else {}
-    op = ops.DistanceDecode(strides=[8], bins=1, contents=["box", "classes"], layout=layout, **quantisation)
+    op = ops.DistanceDecode(
+        scores="logits", strides=[8], bins=1, contents=["box", "classes"], layout=layout, **quantisation
+    )
     maps = [np.moveaxis(x, 1, 3) for x in maps] if layout == "NHWC" else maps
     assert run_op("numba", op, *maps)[2].tolist() == [len(cells)]
     assert_backends_agree(op, *maps)
