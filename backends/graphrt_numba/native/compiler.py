@@ -158,8 +158,8 @@ def optimised_module(function: Callable[..., Any], variant: Mapping[str, Any], s
         if not value.is_declaration and value.name != symbol:
             value.linkage = "internal"
     tuning = binding.create_pipeline_tuning_options(speed_level=3)
-    # The vectors are explicit, and LLVM's own would only make the code larger.
-    tuning.loop_vectorization = tuning.slp_vectorization = False
+    # Vectors and tiles are explicit. LLVM's own add set-up to loops that mostly run a few times.
+    tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = False
     passes = binding.create_pass_builder(cpu.target_machine(), tuning)
     passes.getModulePassManager().run(module, passes)
     # LLVM ends the process on a symbol that it cannot find.
