@@ -2,14 +2,12 @@
 
 from typing import NamedTuple
 
-from graphrt_numba.kernels.vectors import INF
 from graphrt_numba.simd import (
     LANES,
     Floats,
     Vec,
     at_least,
     at_most,
-    f32,
     fma,
     inline,
     load_first,
@@ -59,9 +57,9 @@ def activate(x: Vec, activation: Activation) -> Vec:
 
 
 @inline
-def floor_of(activation: Activation) -> float:
-    """A ReLU is applied to sums while they are in registers, as a lower bound."""
-    return f32(0) if activation.kind == RELU else -INF
+def rectified(sums: Vec, activation: Activation) -> Vec:
+    """Only a ReLU is applied to sums while they are in registers."""
+    return at_least(sums, 0.0) if activation.kind == RELU else sums
 
 
 @inline

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from graphrt_numba.kernels.activations import RELU, Activation, activate_floats, activate_rows, floor_of
+from graphrt_numba.kernels.activations import RELU, Activation, activate_floats, activate_rows, rectified
 from graphrt_numba.kernels.vectors import copy_floats, copy_rows, fill_floats
 from graphrt_numba.native.kernel import Kernel
 from graphrt_numba.simd import (
@@ -14,7 +14,6 @@ from graphrt_numba.simd import (
     Window,
     add_outer_product,
     add_row_products,
-    at_least,
     flush_denormals,
     load,
     load_tile,
@@ -104,7 +103,7 @@ def convolve(
                     for index in range(x.taps[tap], x.taps[tap] + x.run):
                         sums = add_outer_product(sums, rows, index, weights)
                         weights += width
-            sums = at_least(sums, floor_of(activation))
+            sums = rectified(sums, activation)
             if pixel > direct:
                 store_tile(staged, width, sums)
                 copy_rows(y + at, channels, staged, width, count, columns)

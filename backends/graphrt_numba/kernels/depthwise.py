@@ -1,6 +1,6 @@
 """Depthwise convolution for the usual widths and strides. A row's pixels are loaded once for all the taps they meet."""
 
-from graphrt_numba.kernels.activations import RELU, activate_floats, floor_of
+from graphrt_numba.kernels.activations import RELU, activate_floats, rectified
 from graphrt_numba.kernels.channelwise import Sliding, taps_within
 from graphrt_numba.kernels.vectors import fill_floats
 from graphrt_numba.native.kernel import Kernel
@@ -11,7 +11,6 @@ from graphrt_numba.simd import (
     Window,
     add_correlation,
     add_padded_correlation,
-    at_least,
     flush_denormals,
     load_tile,
     restore_denormals,
@@ -56,7 +55,7 @@ def depthwise(
                         sums = add_padded_correlation(sums, factors, stride, source, channels, -first, stop, zeros)
                         source, weights = source + row_step, weights + rows_of(taps) * channels
                 target = y + ((item * across.out + column) * channels + channel)
-                store_tile(target, channels, at_least(sums, floor_of(s.activation)))
+                store_tile(target, channels, rectified(sums, s.activation))
         if s.activation.kind > RELU:
             done = y + item * across.out * channels
             activate_floats(done, done, across.out * channels, s.activation)
