@@ -251,8 +251,8 @@ def load_bytes(source: Bytes, stride: int, flip: int) -> Vec:
 
 
 @_primitive
-def load_pixels(source: Bytes, offsets: Ints) -> tuple[Vec, Vec, Vec]:
-    """Lane i of the three vectors has the three bytes at `source + offsets[i]`."""
+def load_pixels(source: Bytes, offsets: Ints, has_fourth: bool) -> tuple[Vec, Vec, Vec]:
+    """Lane i of the three vectors has the three bytes at `source + offsets[i]`. Faster if a fourth may be read."""
 
 
 @_primitive

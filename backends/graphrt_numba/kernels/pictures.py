@@ -70,10 +70,12 @@ def resize_rows(
     """A work item is the row at `starts[item]`. `planes` is [item, channel, padded], with red first."""
     for item in range(window.start, window.stop):
         row, target = pixels + starts[item], planes + item * channels * across.padded
+        has_next = item + 1 < window.stop  # The rows ascend, so more bytes follow this one.
         for column in range(0, across.padded, LANES):
             first = second = third = splat(0.0)
             for at in range(column, across.taps * across.padded, across.padded):
-                (red, green, blue), weights = load_pixels(row, across.offsets + at), load(across.weights + at)
+                red, green, blue = load_pixels(row, across.offsets + at, has_next)
+                weights = load(across.weights + at)
                 if channels == 1:
                     first += _to_8_bits(red * LUMA_RED + green * LUMA_GREEN + blue * LUMA_BLUE) * weights
                 else:

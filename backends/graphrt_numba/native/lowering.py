@@ -219,12 +219,17 @@ def _store_strided(builder: Any, target: Value, stride: Value, value: _Tile) -> 
 
 
 @_lowers(simd.load_pixels, lambda *kinds: types.UniTuple(VEC, 3))
-def _load_pixels(builder: Any, source: Value, offsets: Value) -> list[Value]:
-    """Two bytes and then one, as a whole word could reach past the picture."""
-    words = ir.Constant(_INDICES, ir.Undefined)
-    for lane, offset in enumerate(_strided(builder, offsets, I64(1), LANES)):
-        pixel = builder.bitcast(builder.gep(source, [builder.load(offset)]), ir.IntType(24).as_pointer())
-        words = builder.insert_element(words, builder.zext(builder.load(pixel, align=1), I32), I32(lane))
+def _load_pixels(builder: Any, source: Value, offsets: Value, has_fourth: Value) -> list[Value]:
+    slot = cgutils.alloca_once(builder, _INDICES)
+    with builder.if_else(has_fourth, likely=True) as branches:
+        for branch, bits in zip(branches, (32, 24)):
+            with branch:
+                words = ir.Constant(_INDICES, ir.Undefined)
+                for lane, offset in enumerate(_strided(builder, offsets, I64(1), LANES)):
+                    pixel = builder.bitcast(builder.gep(source, [builder.load(offset)]), ir.IntType(bits).as_pointer())
+                    words = builder.insert_element(words, builder.zext(builder.load(pixel, align=1), I32), I32(lane))
+                builder.store(words, slot)
+    words = builder.load(slot)
     colours = (builder.and_(builder.lshr(words, _INDICES(shift)), _INDICES(255)) for shift in (0, 8, 16))
     return [cgutils.pack_array(builder, [builder.sitofp(colour, REGISTER)]) for colour in colours]
 
