@@ -16,7 +16,7 @@ from graphrt.graph import Graph
 from graphrt.passes.cut import cut, with_shapes
 from graphrt.plan import Options, Plan
 from graphrt.runtime.cores import available_cores
-from graphrt.runtime.feeds import as_array, resolve_shapes
+from graphrt.runtime.feeds import as_array, as_shapes, resolve_shapes
 from graphrt.runtime.workspace import Workspace
 from graphrt.scheduler import NodeAssignment, Scheduler
 from graphrt.tensor import Array
@@ -77,11 +77,11 @@ class Model:
 
     def plan(self, shapes: Mapping[str, Sequence[int]] | None = None) -> Plan:
         """The plan for these input shapes; an input that is left out takes its default shape."""
-        return self._planned({name: tuple(shape) for name, shape in (shapes or {}).items()})[0]
+        return self._planned(as_shapes(shapes))[0]
 
     def assignments(self, shapes: Mapping[str, Sequence[int]] | None = None) -> list[NodeAssignment]:
         """For each of the graph's own nodes, before any is fused: its backend, and why earlier ones refused it."""
-        return self._scheduler.assignments(with_shapes(self.graph, self._resolved(shapes or {})))
+        return self._scheduler.assignments(with_shapes(self.graph, self._resolved(as_shapes(shapes))))
 
     def _resolved(self, shapes: Mapping[str, Sequence[int]]) -> dict[str, tuple[int, ...]]:
         wanted = {name: x for name, x in self.graph.inputs.items() if name in self._needed or name in shapes}

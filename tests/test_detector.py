@@ -162,3 +162,23 @@ def test_a_long_graph_pickles():
         x = graphrt.ops.Add()(x, 1)
     graph = graphrt.Graph({"y": x})
     assert pickle.loads(pickle.dumps(graph)) == graph
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: graphrt.Detector("codes", parameters=3), "parameters is 3, expected a mapping"),
+        (lambda: graphrt.load("codes", parameters=["conf"]), "expected a mapping"),
+        (lambda: graphrt.Detector("codes", backbone="model.rknn"), "expected a function"),
+        (lambda: list(graphrt.Detector("codes").stream(["a.png"])), "each source must be a path, got a list"),
+        (lambda: graphrt.Detector("codes").model.plan({"picture": 5}), "expected a mapping from an input's name"),
+    ],
+)
+def test_an_argument_of_the_wrong_kind_is_named(call, message):
+    with pytest.raises(graphrt.Error, match=message):
+        call()
+
+
+def test_a_threshold_given_as_a_percentage_is_pointed_out(caplog):
+    assert len(graphrt.Detector("codes", conf=50)("sample:qr_scene.png")) == 0
+    assert "conf is 50, but a score is usually at most 1" in caplog.text

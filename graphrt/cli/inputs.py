@@ -22,12 +22,11 @@ def is_tensor_file(name: str) -> bool:
 def read_inputs(choice: ModelChoice, model: graphrt.Model, sources: Sequence[str]) -> dict[str, Array]:
     """From files of tensors, or from a picture as the detector prepares it."""
     from graphrt.formats.tensor_files import read_tensors
-    from graphrt.formats.zoo import locate_sample
 
     inputs: dict[str, Array] = {}
     for source in sources:
         name, _, file = ("", "", source) if Path(source).exists() or "=" not in source else source.partition("=")
-        arrays = read_tensors(Path(file)) if is_tensor_file(file) else choice.detector().prepare(locate_sample(file))
+        arrays = read_tensors(Path(file)) if is_tensor_file(file) else choice.detector().prepare(file)
         if not name and file.lower().endswith(".npy") and len(model.graph.inputs) == 1:
             (name,) = model.graph.inputs
         if name and len(arrays) != 1:

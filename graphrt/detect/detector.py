@@ -18,6 +18,7 @@ from graphrt.errors import Error, GraphError, InputError
 from graphrt.formats import zoo
 from graphrt.formats.files import as_path
 from graphrt.formats.foreign import YAML_SUFFIXES
+from graphrt.formats.parameters import as_values
 from graphrt.formats.yaml_reader import GraphFile
 from graphrt.model import compile
 from graphrt.op import building
@@ -59,12 +60,14 @@ class Detector:
     ) -> None:
         if max_det is not None and (not isinstance(max_det, int | np.integer) or max_det < 1):
             raise Error(f"max_det is {max_det!r}, expected a whole number of at least 1")
+        if backbone is not None and not callable(backbone):
+            raise Error(f"backbone is {backbone!r}, expected a function from the prepared picture to the tail's inputs")
         file = _open(model, weights)
         self.labels = read_labels(file, labels)
         self._classes = None if classes is None else class_ids(classes, self.labels)
         self._backbone = backbone
         self._readout = Readout(file.document.section("detections", required=True))
-        values = {**(parameters or {})} | {
+        values = as_values(parameters) | {
             name: value for name, value in (("conf", conf), ("iou", iou)) if value is not None
         }
         self._max_det = max_det
@@ -116,6 +119,8 @@ class Detector:
         """For each picture or frame of these files, folders, globs and videos. Decoding runs a few ahead."""
         from graphrt.detect.sources import Frame, ahead, find_sources, frames_of
 
+        for source in sources:
+            as_path(source, "each source")
         for frame in ahead(frame for source in find_sources(list(map(str, sources))) for frame in frames_of(source)):
             if not isinstance(frame, Frame):
                 raise frame.error

@@ -2,6 +2,7 @@
 
 import io
 import math
+import os
 from os import PathLike
 from pathlib import Path
 from typing import TypeAlias
@@ -12,6 +13,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from graphrt import limits
 from graphrt.errors import Error, FileError, InputError
 from graphrt.formats.files import read_bytes
+from graphrt.formats.zoo import locate_sample
 from graphrt.tensor import Array
 
 Picture: TypeAlias = str | PathLike[str] | Image.Image | Array
@@ -30,7 +32,7 @@ def read_picture(picture: Picture) -> Array:
         return _from_array(decode(picture, None))
     if not isinstance(picture, str | PathLike):
         raise InputError(f"a picture is a path, a PIL image or an RGB array, not a {type(picture).__name__}")
-    return decode(read_bytes(Path(picture)), str(picture))
+    return decode(read_bytes(Path(locate_sample(os.fspath(picture)))), str(picture))
 
 
 def check_size(width: int, height: int, place: str | None) -> None:

@@ -7,6 +7,7 @@ from graphrt.errors import GraphError, unknown
 from graphrt.formats import zoo
 from graphrt.formats.files import as_path
 from graphrt.formats.foreign import YAML_SUFFIXES, read_foreign
+from graphrt.formats.parameters import as_values
 from graphrt.graph import Graph
 from graphrt.passes.cut import cut
 
@@ -25,13 +26,13 @@ def load(
     inputs, outputs: names of tensors at which to cut the graph.
     parameters: values for the `parameters` that a graph file declares.
     """
-    file = zoo.locate(path)
+    file, values = zoo.locate(path), as_values(parameters)
     weights_path = None if weights is None else as_path(weights, "weights")
     if file.suffix.lower() in YAML_SUFFIXES:
         from graphrt.formats.yaml_reader import GraphFile
 
-        return GraphFile(file, weights_path).build(inputs, outputs, parameters or {})
-    for name in parameters or {}:
+        return GraphFile(file, weights_path).build(inputs, outputs, values)
+    for name in values:
         raise GraphError(unknown("parameter", name, ()), str(file))
     return cut(read_foreign(file, weights_path), inputs, outputs)
 

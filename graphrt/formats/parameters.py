@@ -1,16 +1,21 @@
 """A graph file's `parameters`: names by which a user sets attributes and inputs without editing the file."""
 
+import logging
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from graphrt.errors import Error, GraphError, unknown
-from graphrt.formats.yaml_document import Section
 from graphrt.graph import Graph
 from graphrt.op import Node, building
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt.tensor import Constant, Input, Tensor
+
+if TYPE_CHECKING:  # Opening an ONNX file imports no YAML.
+    from graphrt.formats.yaml_document import Section
+
+log = logging.getLogger("graphrt")
 
 
 class _Target(NamedTuple):
@@ -20,7 +25,7 @@ class _Target(NamedTuple):
 
 
 class Parameters:
-    def __init__(self, section: Section, graph: Graph) -> None:
+    def __init__(self, section: "Section", graph: Graph) -> None:
         self._section = section
         self._targets: dict[str, list[_Target]] = {}
         self.defaults: dict[str, Any] = {}
@@ -48,12 +53,20 @@ class Parameters:
             if value is None and self._section[name].get("required"):
                 how = f"give it with --set {name}=... or parameters="
                 raise GraphError(f"the parameter {name!r} is required; {how}", self._section.place(name))
+            if name == "conf" and isinstance(value, int | float) and value > 1 and value is not default:
+                log.warning("conf is %g, but a score is usually at most 1; for a percentage, divide by 100", value)
             if value is not None:
                 try:
                     graph = _set(graph, self._targets[name], value)
                 except Error as error:
                     raise GraphError(f"parameter {name!r}: {error.message}", self._section.place(name)) from None
         return graph
+
+
+def as_values(parameters: object) -> dict[str, object]:
+    if not isinstance(parameters, Mapping | None):
+        raise Error(f"parameters is {parameters!r}, expected a mapping from name to value")
+    return dict(parameters or {})
 
 
 def _resolve(target: str, graph: Graph, nodes: Mapping[str, Node]) -> _Target:

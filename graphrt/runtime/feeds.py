@@ -1,5 +1,6 @@
 """Checks the arrays given to a run against the graph's inputs."""
 
+import operator
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -29,6 +30,13 @@ def as_array(declared: Input, given: ArrayLike) -> Array:
     if dtype.kind != "f" and not np.array_equal(converted, array):
         raise InputError(f"{message}, and its values do not fit")
     return converted
+
+
+def as_shapes(given: Mapping[str, Sequence[int]] | None) -> dict[str, tuple[int, ...]]:
+    try:
+        return {name: tuple(map(operator.index, shape)) for name, shape in (given or {}).items()}
+    except (AttributeError, TypeError):
+        raise InputError(f"shapes is {given!r}, expected a mapping from an input's name to whole numbers") from None
 
 
 def resolve_shapes(declared: Mapping[str, Input], given: Mapping[str, Sequence[int]]) -> dict[str, tuple[int, ...]]:
