@@ -4,7 +4,7 @@ A `Vec` is one register of LANES floats (NEON, AVX2 or AVX-512), or a tile of se
 on both, and take a scalar for either operand. A float literal is a float32. Nothing is reordered or fused unless
 written so, and nothing is bounds-checked. Numba cannot type `:=` here.
 
-This module only declares. `native/lowering.py` holds the LLVM code of each primitive, and is imported only when
+This module only declares. `native/lowering/` holds the LLVM code of each primitive, and is imported only when
 something must be compiled: that keeps Numba out of a warm start.
 """
 

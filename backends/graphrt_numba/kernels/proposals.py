@@ -2,14 +2,7 @@
 
 from typing import NamedTuple
 
-from graphrt.backend.params.proposals import (
-    DROP_AFTER_TOP_K,
-    FLOOR,
-    ROUND,
-    SCORE_ZERO,
-    TEST_OVERLAP,
-    ProposalParams,
-)
+from graphrt.backend.params.proposals import DROP_AFTER_TOP_K, FLOOR, ROUND, SCORE_ZERO, TEST_OVERLAP, ProposalParams
 from graphrt_numba.kernels.boxes import (
     Box,
     ImInfo,

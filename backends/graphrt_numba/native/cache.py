@@ -75,7 +75,8 @@ def _function_fingerprint(function: Any) -> str:
 @functools.cache
 def _toolchain() -> tuple[object, ...]:
     here = Path(__file__).parent
-    names = "../simd.py", "compiler.py", "cpu.py", "lowering.py", "signature.py", "vector_types.py"
+    lowerings = (f"lowering/{name}.py" for name in ("intrinsics", "machine", "tiles", "vectors"))
+    names = "../simd.py", "compiler.py", "cpu.py", "signature.py", "vector_types.py", *lowerings
     sources = hashlib.sha256(b"".join((here / name).read_bytes() for name in names)).hexdigest()
     machine = cpu.TRIPLE, cpu.NAME, cpu.FEATURES, cpu.LANES, cpu.REGISTERS
     return sources, sys.version, version("numba"), version("llvmlite"), machine

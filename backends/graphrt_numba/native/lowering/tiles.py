@@ -1,0 +1,124 @@
+"""Several vectors at once: the steps of a matrix product and of a depthwise window."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from graphrt_numba import simd
+from graphrt_numba.native.cpu import FEATURES, IS_ARM, IS_X86, LANES
+from graphrt_numba.native.lowering.intrinsics import (
+    Tile,
+    Value,
+    lowers,
+    math_function,
+    register_primitive,
+    strided_addresses,
+    vector_at,
+)
+from graphrt_numba.native.vector_types import FLOATS, I32, I64, VecType, broadcast, shuffle
+
+
+def _tile_addresses(builder: Any, kind: Any, pointer: Value, row_stride: Value) -> list[Value]:
+    rows = strided_addresses(builder, pointer, row_stride, kind.rows)
+    return [vector_at(builder, row, vector * LANES) for row in rows for vector in range(kind.vectors)]
+
+
+def _like_first(*kinds: Any) -> Any:
+    return kinds[0]
+
+
+lowers(simd.rows_of)(lambda b, like: I64(like.kind.rows))
+lowers(simd.width_of)(lambda b, like: I64(like.kind.vectors * LANES))
+
+
+@lowers(simd.load_tile, _like_first)
+def _load_tile(builder: Any, like: Tile, source: Value, row_stride: Value) -> list[Value]:
+    return [builder.load(address, align=4) for address in _tile_addresses(builder, like.kind, source, row_stride)]
+
+
+@lowers(simd.store_tile)
+def _store_tile(builder: Any, target: Value, row_stride: Value, tile: Tile) -> None:
+    for register, address in zip(tile, _tile_addresses(builder, tile.kind, target, row_stride)):
+        builder.store(register, address, align=4)
+
+
+@lowers(simd.transpose, _like_first)
+def _transpose(builder: Any, tile: Tile) -> list[Value]:
+    """Swaps the off-diagonal blocks of size 1, then 2, then 4, ..."""
+    rows, size = list(tile), 1
+    while size < LANES:
+        upper = [LANES + lane - size if lane & size else lane for lane in range(LANES)]
+        lower = [lane + size for lane in upper]
+        for first in (row for row in range(LANES) if not row & size):
+            pair = rows[first], rows[first + size]
+            rows[first], rows[first + size] = shuffle(builder, *pair, upper), shuffle(builder, *pair, lower)
+        size *= 2
+    return rows
+
+
+@lowers(simd.row_pointers, lambda like, base, offsets: types.UniTuple(FLOATS, like.rows))
+def _row_pointers(builder: Any, like: Tile, base: Value, offsets: Value) -> list[Value]:
+    return [
+        builder.gep(base, [builder.load(address)])
+        for address in strided_addresses(builder, offsets, I64(1), like.kind.rows)
+    ]
+
+
+def _after(builder: Any, pointer: Value, vectors: Sequence[Value]) -> Value:
+    """The pointer, as if made from these vectors. LLVM would else load all values first, and spill them."""
+    if not (IS_X86 or IS_ARM):
+        return pointer
+    operands = [pointer, *(builder.extract_element(vector, I32(0)) for vector in vectors)]
+    prototype = ir.FunctionType(pointer.type, [operand.type for operand in operands])
+    return builder.asm(prototype, "", "=r,0" + (",w" if IS_ARM else ",v") * len(vectors), operands, side_effect=False)
+
+
+@lowers(simd.add_outer_product, _like_first)
+def _add_outer_product(builder: Any, tile: Tile, rows: Tile, index: Value, columns: Value) -> list[Value]:
+    if tile.kind.vectors == 1 or (tile.kind.rows > 6 and "+avx512f" in FEATURES):  # The tiles that LLVM would spill.
+        columns = _after(builder, columns, tile)
+    panel = [builder.load(vector_at(builder, columns, vector * LANES), align=4) for vector in range(tile.kind.vectors)]
+    sums, result = iter(tile), []
+    for row in rows:
+        factor = broadcast(builder, builder.load(builder.gep(row, [index])))
+        result += [math_function("fmuladd")(builder, factor, column, next(sums)) for column in panel]
+    return result
+
+
+@lowers(simd.add_row_products, _like_first)
+def _add_row_products(builder: Any, tile: Tile, rows: Tile, index: Value, factors: Tile) -> list[Value]:
+    values = (builder.load(vector_at(builder, builder.gep(row, [index])), align=4) for row in rows)
+    return [math_function("fmuladd")(builder, value, factors[0], total) for value, total in zip(values, tile)]
+
+
+def _add_correlation(
+    builder: Any, tile: Tile, taps: Tile, stride: Tile, source: Value, step: Value, *padded: Value
+) -> list[Value]:
+    sums, reach = list(tile), (len(tile) - 1) * len(stride) + len(taps)
+    for at in range(reach):
+        address = source
+        if padded and not len(taps) // 2 <= at < reach - len(taps) // 2:
+            first, stop, padding = padded
+            is_inside = builder.icmp_unsigned("<", builder.sub(I64(at), first), builder.sub(stop, first))
+            address = builder.select(is_inside, address, padding)
+        value = builder.load(vector_at(builder, address), align=4)
+        rows = [row for row in range(len(tile)) if 0 <= at - row * len(stride) < len(taps)]
+        for row in rows:
+            sums[row] = math_function("fmuladd")(builder, value, taps[at - row * len(stride)], sums[row])
+        source = _after(builder, builder.gep(source, [step]), [sums[row] for row in rows])
+    return sums
+
+
+lowers(simd.add_correlation, _like_first)(_add_correlation)
+lowers(simd.add_padded_correlation, _like_first)(_add_correlation)
+
+
+# Its sizes are constants, which Numba offers first as literals and then, if that fails, as plain numbers.
+def _zero_tile(rows: Any, vectors: Any) -> tuple[Any, Any]:
+    kind = VecType(rows.literal_value, vectors.literal_value)
+    return kind(rows, vectors), lambda context, *_: context.get_constant_null(kind)
+
+
+register_primitive(simd.zero_tile, _zero_tile)
