@@ -21,6 +21,7 @@ from graphrt_numba.simd import (
     row_pointers,
     rows_of,
     stack_floats,
+    store,
     store_tile,
     sum_lanes,
     width_of,
@@ -83,7 +84,7 @@ def convolve(
         # Tiles before this go straight to memory. Rows narrower than a lone panel spill onto the next, written later.
         direct = stop - rows_of(tile)
         if columns < width:
-            direct = direct - width // columns if panels == 1 and not has_residual else -1
+            direct = direct - -(-LANES // columns) if panels == 1 and width - columns < LANES else -1
         for pixel in range(start, stop, rows_of(tile)):
             at, count = pixel * channels + column, min(rows_of(tile), stop - pixel)
             sums = load_tile(tile, filters.bias + panel * width, 0)
@@ -107,10 +108,19 @@ def convolve(
             if pixel > direct:
                 store_tile(staged, width, sums)
                 copy_rows(y + at, channels, staged, width, count, columns)
+            elif has_residual and columns < width:  # It may be in place, where the last row would spill onto it.
+                after = y + (at + rows_of(tile) * channels)
+                kept = load(after)
+                store_tile(y + at, channels, sums)
+                store(after, kept)
             else:
                 store_tile(y + at, channels, sums)
         if activation.kind > RELU:
-            activate_rows(y + (start * channels + column), channels, stop - start, columns, activation)
+            done = y + (start * channels + column)
+            if panels == 1:
+                activate_floats(done, done, (stop - start) * channels, activation)
+            else:
+                activate_rows(done, channels, stop - start, columns, activation)
     restore_denormals(mode)
 
 

@@ -10,7 +10,7 @@ from numba import types
 from numba.core import cgutils
 
 from graphrt_numba import simd
-from graphrt_numba.native.cpu import LANES
+from graphrt_numba.native.cpu import FEATURES, LANES
 from graphrt_numba.native.lowering.intrinsics import (
     INDICES,
     Tile,
@@ -74,6 +74,17 @@ def _load_first(builder: Any, source: Value, count: Value, fill: Value) -> list[
     return [builder.load(slot)]
 
 
+def _store_by_halves(builder: Any, target: Value, value: Value, count: Value) -> None:
+    size = LANES // 2
+    while size:
+        low, high = (shuffle(builder, value, value, range(start, start + size)) for start in (0, size))
+        is_due = builder.icmp_signed("!=", builder.and_(count, I64(size)), I64(0))
+        with builder.if_then(is_due):
+            done = builder.gep(target, [builder.and_(count, I64(-2 * size))])
+            builder.store(low, builder.bitcast(done, low.type.as_pointer()), align=4)
+        value, size = builder.select(is_due, high, low), size // 2
+
+
 @lowers(simd.store_first)
 def _store_first(builder: Any, target: Value, value: Tile, count: Value) -> None:
     address = vector_at(builder, target)
@@ -81,15 +92,12 @@ def _store_first(builder: Any, target: Value, value: Tile, count: Value) -> None
         with whole:
             builder.store(value[0], address, align=4)
         with part, builder.if_then(builder.icmp_signed(">", count, I64(0))):
-            # By halves: NEON has no masked store, and some x86 cores take dozens of cycles over theirs.
-            rest, size = value[0], LANES // 2
-            while size:
-                low, high = (shuffle(builder, rest, rest, range(start, start + size)) for start in (0, size))
-                is_due = builder.icmp_signed("!=", builder.and_(count, I64(size)), I64(0))
-                with builder.if_then(is_due):
-                    done = builder.gep(target, [builder.and_(count, I64(-2 * size))])
-                    builder.store(low, builder.bitcast(done, low.type.as_pointer()), align=4)
-                rest, size = builder.select(is_due, high, low), size // 2
+            # NEON has no masked store, and some AVX2 cores take dozens of cycles over theirs.
+            if LANES == 16 and "+avx512f" in FEATURES:
+                arguments = value[0], address, I32(4), _first_lanes(builder, count)
+                call_named(builder, "llvm.masked.store.v16f32.p0", ir.VoidType(), *arguments)
+            else:
+                _store_by_halves(builder, target, value[0], count)
 
 
 def _gathered(builder: Any, source: Value, stride: Value, element: Any) -> Value:
