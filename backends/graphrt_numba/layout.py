@@ -82,7 +82,7 @@ def _on_cells(op: ops.Conv, node: Node) -> Tensor | None:
     is_even = not any(size % 2 for size in (height, width, *pads))
     if (
         op.group > 1
-        or 4 * channels < max(LANES, 12)
+        or channels < 3
         or not is_even
         or any((axis.kernel, axis.stride, axis.dilation) != (6, 2, 1) for axis in axes)
     ):

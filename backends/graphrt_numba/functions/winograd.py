@@ -21,9 +21,7 @@ def suits(down: SlidingAxis, across: SlidingAxis, channels: int, filters: int) -
     """By the layer and the map alone, so that a result does not depend on the batch."""
     is_plain = all((axis.kernel, axis.stride, axis.dilation) == (3, 1, 1) for axis in (down, across))
     tiles = -(-down.out // 4) * -(-across.out // 4)
-    return (
-        is_plain and channels >= max(LANES, 12) and filters >= 12 and tiles >= 12 and 8 * tiles < down.out * across.out
-    )
+    return is_plain and min(channels, filters) >= 12 and tiles >= 12 and 8 * tiles < down.out * across.out
 
 
 @np.errstate(all="ignore")
@@ -47,8 +45,9 @@ def lower(
     tiles = images * rows * columns
     most = max(48 if channels * filters < 128**2 else 120, _CACHED_FLOATS * threads // (36 * (channels + filters)))
     each = min(tiles, -(-tiles // -(-tiles // most) // 24) * 24) if tiles else 1
+    pitch = max(channels, LANES)
     # One more line for each plane, or all 36 would compete for the same few sets of the cache.
-    plane = each * channels + 16
+    plane = each * pitch + 16
     v, m = f.scratch(36 * plane), f.scratch(36 * each * filters + LANES)
     weights = product.packed(f, 1, 36, filters, (channels,), (channels, 1), _transformed)
     bank = conv.Filters(weights, product.packed_bias(f, None, 36, filters), 36, filters)
@@ -61,7 +60,7 @@ def lower(
             winograd.winograd_input(
                 Work(count, 20 * count * channels), v, plane, x, source, down.pad_before, across.pad_before
             ),
-            product.multiply(m, v, np.arange(count) * channels, np.arange(1), channels, plane, bank, 0, Activation()),
+            product.multiply(m, v, np.arange(count) * pitch, np.arange(1), channels, plane, bank, 0, Activation()),
             winograd.winograd_output(
                 Work(count, 20 * count * filters), y, m, target, bias, residual, residual is not NOWHERE, activation
             ),

@@ -83,27 +83,30 @@ def _gather_from(target: Floats, stride: int, m: Floats, step: int) -> None:
 
 @Kernel
 def winograd_input(window: Window, v: Floats, plane: int, x: Floats, t: Tiling, top: int, left: int) -> None:
-    """`v` is 36 planes of [tile, channel]; `top` and `left` are the padding. There are at least LANES channels."""
-    patch, half = stack_floats(_PATCH), stack_floats(_PATCH)
+    """`v` is 36 planes of [tile, channel], a tile taking at least a vector; `top` and `left` are the padding."""
+    patch, half, pitch = stack_floats(_PATCH), stack_floats(_PATCH), max(t.channels, LANES)
+    last_column = t.width - 6 - (LANES - 1) // t.channels  # A vector that is wider than a pixel reads the next ones.
     for item in range(window.start, window.stop):
         image, row, column = _locate(t, item)
         row, column = row - top, column - left
-        is_inside = row >= 0 and column >= 0 and row + 6 <= t.height and column + 6 <= t.width
+        is_inside = row >= 0 and column >= 0 and row + 6 <= t.height and column <= last_column
         if not is_inside:
             fill_floats(patch, 0.0, _PATCH)
         for step in range(0, t.channels, LANES):
-            channel = min(step, t.channels - LANES)
+            channel = min(step, pitch - LANES)
             source = x + (((image * t.height + row) * t.width + column) * t.channels + channel)
             down, across = t.width * t.channels, t.channels
             if not is_inside:
                 for i in range(max(0, -row), min(6, t.height - row)):
                     for j in range(max(0, -column), min(6, t.width - column)):
-                        store(patch + (6 * i + j) * LANES, load(source + (i * down + j * across)))
+                        store(
+                            patch + (6 * i + j) * LANES, load_first(source + (i * down + j * across), t.channels, 0.0)
+                        )
                 source, down, across = patch, 6 * LANES, LANES
             for j in range(6):
                 _spread_from(half + j * LANES, 6 * LANES, source + j * across, down)
             for i in range(6):
-                _spread_from(v + (6 * i * plane + item * t.channels + channel), plane, half + 6 * i * LANES, LANES)
+                _spread_from(v + (6 * i * plane + item * pitch + channel), plane, half + 6 * i * LANES, LANES)
 
 
 @Kernel
