@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import graphrt
+from fuzzing.guard_pages import GUARDED
 from graphrt import Constant, Graph, Input, ops
-from graphrt_numba.simd import LANES
 from strategies import generators, normal, sizes
 from support import run_op
 
@@ -28,6 +28,7 @@ def optimised_steps(x, y, tolerance=1e-4):
     result = model.run(inputs)["y"]
     np.testing.assert_allclose(result, expected, tolerance, tolerance, strict=True)
     np.testing.assert_array_equal(graphrt.compile(graph, threads=3).run(inputs)["y"], result)
+    np.testing.assert_array_equal(graphrt.compile(graph, GUARDED, threads=1).run(inputs)["y"], result)
     return model.plan().steps[1:-1]
 
 
@@ -70,16 +71,16 @@ def test_what_follows_a_convolution(name):
 @settings(max_examples=settings.default.max_examples // 4)
 @given(
     generators,
-    st.sampled_from([16, 17, 40, 130]),
+    st.sampled_from([12, 15, 16, 17, 40, 130]),
     st.sampled_from([12, 19, 32, 130]),
     st.integers(15, 45),
     st.integers(1, 2),
 )
 def test_winograd(rng, channels, filters, width, images):
-    x = Input("x", [images, channels, 22, width])
-    y = conv(x, filters, 3, rng=rng, pads=rng.integers(0, 3, 4))
+    x = Input("x", [images, 17, 22, width])
+    y = conv(conv(x, channels, rng=rng), filters, 3, rng=rng, pads=rng.integers(0, 3, 4))
     y = ops.Relu()(ops.Add()(y, Constant(normal(rng, *y.shape))))
-    (step,) = optimised_steps(x, y)
+    _, step = optimised_steps(x, y)
     assert "winograd" in step.function.kernel
 
 
@@ -90,6 +91,14 @@ def test_depthwise_into_pointwise(rng, channels, filters, kernel, stride):
     y = conv(ops.Swish()(conv(x, channels, kernel, channels, rng, strides=[stride] * 2)), filters + 1, rng=rng)
     (step,) = optimised_steps(x, ops.LeakyRelu()(ops.Add()(y, Constant(normal(rng, *y.shape)))))
     assert step.function.kernel == "depthwise + convolve"
+
+
+@pytest.mark.parametrize("filters", [1, 3, 5, 9, 13, 24, 40, 56])
+@pytest.mark.parametrize("activation", [ops.Relu(), ops.Swish()])
+def test_rows_narrower_than_a_tile_leave_a_residual_in_place_whole(filters, activation):
+    x = Input("x", [1, 17, 23, 29])
+    y = activation(ops.Add()(conv(x, filters), conv(x, filters)))
+    assert [step.op for step in optimised_steps(x, conv(y, 16))] == ["Conv"] * 3
 
 
 @pytest.mark.parametrize("images", [1, 3])
@@ -126,7 +135,7 @@ def test_a_focus_layer_becomes_one_convolution(corners, is_merged):
 def test_a_wide_first_layer_at_stride_two_uses_winograd(size, pads, is_narrowed):
     x = Input("x", [2, 3, *size])
     steps = optimised_steps(x, ops.Swish()(conv(x, 20, 6, pads=pads, strides=[2, 2])))
-    assert any("winograd" in step.function.kernel for step in steps) == (is_narrowed and LANES <= 12)
+    assert any("winograd" in step.function.kernel for step in steps) == is_narrowed
 
 
 def test_flattened_heads_are_joined_without_transposing():
