@@ -212,8 +212,9 @@ def test_a_published_topology_equals_opencv(name, tmp_path, monkeypatch):
         text = text[: text.rindex("layer {", 0, text.index('"PSROIPooling"'))]
         del outputs["detection_out"]
     path.write_text(text)
-    for tensor, array in outputs.items():
-        expected = run_opencv(path, inputs, {"rois": "proposal"}.get(tensor, tensor)).reshape(-1, array.shape[-1])
+    theirs = run_opencv(path, inputs, [{"rois": "proposal"}.get(tensor, tensor) for tensor in outputs])
+    for (tensor, array), expected in zip(outputs.items(), theirs, strict=True):
+        expected = expected.reshape(-1, array.shape[-1])
         if tensor == "detection_out":  # Random scores crowd, and which of those at the cut-off stay is chance.
             expected = expected[expected[:, 2] > 0]
             np.testing.assert_allclose(np.sort(array[:, 2]), np.sort(expected[:, 2]), atol=1e-4)
