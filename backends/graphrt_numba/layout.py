@@ -11,6 +11,7 @@ from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt_numba.functions.elementwise import ELEMENTWISE
 from graphrt_numba.functions.rois import READ_CHANNELS_LAST
 from graphrt_numba.functions.sliding import LAYERS, is_channelwise
+from graphrt_numba.functions.winograd import FEWEST_CHANNELS
 from graphrt_numba.fused import ChannelsLast, RoisOfChannelsLast
 from graphrt_numba.simd import LANES
 
@@ -82,7 +83,7 @@ def _on_cells(op: ops.Conv, node: Node) -> Tensor | None:
     is_even = not any(size % 2 for size in (height, width, *pads))
     if (
         op.group > 1
-        or channels < 3
+        or 4 * channels < FEWEST_CHANNELS
         or not is_even
         or any((axis.kernel, axis.stride, axis.dilation) != (6, 2, 1) for axis in axes)
     ):

@@ -13,6 +13,7 @@ from graphrt_numba.kernels.activations import Activation
 from graphrt_numba.native.kernel import Work
 from graphrt_numba.simd import LANES
 
+FEWEST_CHANNELS = 12
 _CACHED_FLOATS = 90_000
 """What one thread's share of a round's transformed tiles should take."""
 
@@ -21,7 +22,7 @@ def suits(down: SlidingAxis, across: SlidingAxis, channels: int, filters: int) -
     """By the layer and the map alone, so that a result does not depend on the batch."""
     is_plain = all((axis.kernel, axis.stride, axis.dilation) == (3, 1, 1) for axis in (down, across))
     tiles = -(-down.out // 4) * -(-across.out // 4)
-    return is_plain and min(channels, filters) >= 12 and tiles >= 12 and 8 * tiles < down.out * across.out
+    return is_plain and min(channels, filters) >= FEWEST_CHANNELS and tiles >= 12 and 8 * tiles < down.out * across.out
 
 
 @np.errstate(all="ignore")
@@ -45,7 +46,7 @@ def lower(
     tiles = images * rows * columns
     most = max(48 if channels * filters < 128**2 else 120, _CACHED_FLOATS * threads // (36 * (channels + filters)))
     each = min(tiles, -(-tiles // -(-tiles // most) // 24) * 24) if tiles else 1
-    pitch = max(channels, LANES)
+    pitch = max(channels, LANES)  # The input transform writes whole vectors.
     # One more line for each plane, or all 36 would compete for the same few sets of the cache.
     plane = each * pitch + 16
     v, m = f.scratch(36 * plane), f.scratch(36 * each * filters + LANES)
@@ -58,7 +59,7 @@ def lower(
         target = winograd.Tiling(first, rows, columns, down.out, across.out, filters)
         f.add(
             winograd.winograd_input(
-                Work(count, 20 * count * channels), v, plane, x, source, down.pad_before, across.pad_before
+                Work(count, 20 * count * channels), v, plane, pitch, x, source, down.pad_before, across.pad_before
             ),
             product.multiply(m, v, np.arange(count) * pitch, np.arange(1), channels, plane, bank, 0, Activation()),
             winograd.winograd_output(

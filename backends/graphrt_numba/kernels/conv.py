@@ -84,7 +84,8 @@ def convolve(
         # Tiles before this go straight to memory. Rows narrower than a lone panel spill onto the next, written later.
         direct = stop - rows_of(tile)
         if columns < width:
-            direct = direct - -(-LANES // columns) if panels == 1 and width - columns < LANES else -1
+            pixels_per_vector = -(-LANES // columns)
+            direct = direct - pixels_per_vector if panels == 1 and width - columns < LANES else -1
         for pixel in range(start, stop, rows_of(tile)):
             at, count = pixel * channels + column, min(rows_of(tile), stop - pixel)
             sums = load_tile(tile, filters.bias + panel * width, 0)

@@ -82,9 +82,11 @@ def _gather_from(target: Floats, stride: int, m: Floats, step: int) -> None:
 
 
 @Kernel
-def winograd_input(window: Window, v: Floats, plane: int, x: Floats, t: Tiling, top: int, left: int) -> None:
-    """`v` is 36 planes of [tile, channel], a tile taking at least a vector; `top` and `left` are the padding."""
-    patch, half, pitch = stack_floats(_PATCH), stack_floats(_PATCH), max(t.channels, LANES)
+def winograd_input(
+    window: Window, v: Floats, plane: int, pitch: int, x: Floats, t: Tiling, top: int, left: int
+) -> None:
+    """`v` is 36 planes of [tile, channel] with tiles `pitch` apart; `top` and `left` are the padding."""
+    patch, half = stack_floats(_PATCH), stack_floats(_PATCH)
     last_column = t.width - 6 - (LANES - 1) // t.channels  # A vector that is wider than a pixel reads the next ones.
     for item in range(window.start, window.stop):
         image, row, column = _locate(t, item)
