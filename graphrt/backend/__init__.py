@@ -1,7 +1,9 @@
 """All that a plug-in needs. The shared factories are in `graphrt.backend.function_helpers`."""
 
+from graphrt.arithmetic import divide_round_up, round_up
 from graphrt.attributes import Above, AtLeast, AtMost, Length
 from graphrt.backend.api import API_VERSION, Backend, Blame, Buffer, Context, Factory, Function, Run
+from graphrt.backend.device import DeviceBuffer, DeviceFunction, DeviceRun, MemorySpace, Queue
 from graphrt.backend.numpy_function import NumpyFunction, from_numpy
 from graphrt.passes.regions import Region, merge_regions, subgraph
 from graphrt.passes.rewrite import rewrite
@@ -16,15 +18,22 @@ __all__ = [
     "Blame",
     "Buffer",
     "Context",
+    "DeviceBuffer",
+    "DeviceFunction",
+    "DeviceRun",
     "Factory",
     "Function",
     "Length",
+    "MemorySpace",
     "NumpyFunction",
+    "Queue",
     "Region",
     "Run",
+    "divide_round_up",
     "expect",
     "from_numpy",
     "merge_regions",
     "rewrite",
+    "round_up",
     "subgraph",
 ]

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeAlias
 
+from graphrt.backend.device import DeviceFunction, MemorySpace
 from graphrt.errors import BackendError, Error
 from graphrt.graph import Graph
 from graphrt.op import Node, Op
@@ -73,6 +74,8 @@ class Context:
     threads: int
     compile: Compile
     """Makes a graph that is a node's attribute ready to run, with the model's backends and options."""
+    memory: MemorySpace | None = None
+    """The backend's own, if it has one."""
 
 
 Validate: TypeAlias = Callable[[Node], str | None]
@@ -83,12 +86,18 @@ Validate: TypeAlias = Callable[[Node], str | None]
 class Factory:
     """Both accepts nodes and makes their functions, so that the two cannot disagree."""
 
-    configure: Callable[[Node, Context], Function]
+    configure: Callable[[Node, Context], Function | DeviceFunction]
     validate: Validate | None = None
 
-    def create(self, node: Node, context: Context) -> Function:
+    def create(self, node: Node, context: Context) -> Function | DeviceFunction:
         with Blame(node, context.backend):
             function = self.configure(node, context)
+            is_on_device = context.memory is not None
+            if isinstance(function, DeviceFunction) != is_on_device:
+                raise BackendError(
+                    f"backend {context.backend!r} made a {type(function).__name__}; a backend with `memory` makes "
+                    "a DeviceFunction for each node, and one without makes a Function"
+                )
         log.info(
             "Instantiated %s: %s on %s, %s -> %s, %d scratch bytes",
             *(node.name, node.op.op_name, context.backend, node.operands, list(node.outputs), function.scratch_bytes),
@@ -104,6 +113,7 @@ Pass: TypeAlias = Callable[[Graph, Callable[[Node], bool]], Graph]
 class Backend:
     """A table from op to factories, tried in order.
 
+    `memory` is the memory of the device that its functions work in, if that is not the host's.
     `chain` may join the runs of consecutive steps into one, which returns what the last of them would.
     `warm_up` does ahead of time whatever would slow a first run.
     `with_option` gives the backend for a name such as `mine:option`.
@@ -115,6 +125,7 @@ class Backend:
     name: str
     functions: Mapping[type[Op], Factory | Sequence[Factory]]
     passes: Sequence[Pass] = field(default=(), kw_only=True)
+    memory: MemorySpace | None = field(default=None, kw_only=True)
     chain: Callable[[Sequence[Run]], Run] | None = field(default=None, kw_only=True)
     warm_up: Callable[[], None] | None = field(default=None, kw_only=True)
     with_option: Callable[[str], Backend] | None = field(default=None, kw_only=True)
@@ -133,6 +144,10 @@ class Backend:
         return super().__new__(cls)
 
     def __post_init__(self) -> None:
+        if self.memory is not None and not isinstance(self.memory, MemorySpace):
+            raise BackendError(f"backend {self.name!r}: its memory is {self.memory!r}, expected a MemorySpace")
+        if self.memory is not None and self.chain is not None:
+            raise BackendError(f"backend {self.name!r} has `memory`, so it takes no `chain`: its queue joins the steps")
         for op in self.functions:
             if not (isinstance(op, type) and issubclass(op, Op)):
                 raise BackendError(f"backend {self.name!r}: {op!r} is not an op class such as ops.BoxClip")

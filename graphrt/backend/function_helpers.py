@@ -10,6 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from graphrt import ops
 from graphrt.backend.api import Context, Factory, Function, Validate
+from graphrt.backend.device import DeviceFunction
 from graphrt.backend.loop import CompiledLoop
 from graphrt.backend.numpy_function import NumpyFunction
 from graphrt.backend.params.boxes import BoxClipParams, BoxDecodeParams, box_clip_params, box_decode_params
@@ -36,7 +37,7 @@ from graphrt.ops.heads import HEADS
 from graphrt.tensor import Array
 
 _Params = TypeVar("_Params")
-Kernel: TypeAlias = Callable[[_Params, Node, Context], Function]
+Kernel: TypeAlias = Callable[[_Params, Node, Context], Function | DeviceFunction]
 
 
 def _create(

@@ -1,0 +1,93 @@
+"""A workspace's queue: copies to and from the device, and launches of kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from graphrt.backend import DeviceBuffer, Queue, round_up
+from graphrt_opencl.programs import Kernel
+
+if TYPE_CHECKING:
+    from graphrt_opencl.device import Device
+
+Argument: TypeAlias = DeviceBuffer | int | float | np.generic | NDArray[Any] | None
+"""For a kernel's parameter. A buffer, or None for a null pointer, is for `IN`, `OUT` or `INOUT` of `common.cl`.
+
+A Python int or bool is an `int`, and a Python float a `float`. A NumPy value goes as its bytes, as for a struct.
+"""
+
+Launch: TypeAlias = Callable[[], None]
+
+
+class CommandQueue(Queue):
+    def __init__(self, device: Device, queue: Any) -> None:
+        self.device = device
+        self._queue = queue
+
+    def upload(self, array: NDArray[Any], target: DeviceBuffer) -> None:
+        cl.enqueue_copy(self._queue, target.handle, array, dst_offset=target.offset)
+
+    def download(self, source: DeviceBuffer, array: NDArray[Any]) -> None:
+        cl.enqueue_copy(self._queue, array, source.handle, src_offset=source.offset)
+
+    def finish(self) -> None:
+        self._queue.finish()
+
+    def read(self, source: DeviceBuffer) -> NDArray[Any]:
+        """Waits for the device, so it is for a count, or for data that an error must quote."""
+        array = np.empty(source.shape, source.dtype)
+        if array.size:
+            self.download(source, array)
+        return array
+
+    def prepare(self, kernel: Kernel, items: Sequence[int], group: Sequence[int], *arguments: Argument) -> Launch:
+        """What puts a kernel on the queue, each time that it is called.
+
+        items: how many work items there are along each axis. They are rounded up to whole work groups, so a kernel
+            must test its ids.
+        group: the size of a work group. PoCL compiles a kernel again for each, so it should not follow the shapes.
+        """
+        if 0 in items:
+            return _do_nothing
+        return _Launch(self._queue, self.device.new_kernel(kernel), items, group, arguments)
+
+
+def _do_nothing() -> None:
+    pass
+
+
+class _Launch:
+    def __init__(
+        self, queue: Any, kernel: Any, items: Sequence[int], group: Sequence[int], arguments: Sequence[Argument]
+    ) -> None:
+        self._queue = queue
+        self._kernel = kernel
+        self._items = tuple(round_up(count, size) for count, size in zip(items, group, strict=True))
+        self._group = tuple(group)
+        # They are kept, as a kernel does not keep its buffers alive.
+        self._values = [value for argument in arguments for value in _as_values(argument)]
+        if len(self._values) != kernel.num_args:
+            raise TypeError(f"{kernel.function_name} takes {kernel.num_args} values, got {len(self._values)}")
+        for position, value in enumerate(self._values):
+            kernel.set_arg(position, value)
+
+    def __call__(self) -> None:
+        cl.enqueue_nd_range_kernel(self._queue, self._kernel, self._items, self._group)
+
+
+def _as_values(argument: Argument) -> list[object]:
+    if argument is None:
+        return [None, np.uint64(0)]
+    if isinstance(argument, DeviceBuffer):
+        return [argument.handle, np.uint64(argument.offset)]
+    if isinstance(argument, np.generic | np.ndarray):
+        return [argument.tobytes()]
+    if isinstance(argument, int):
+        return [np.int32(argument)]
+    with np.errstate(over="ignore"):
+        return [np.float32(argument)]
