@@ -5,14 +5,17 @@ module in the `functions` folder beside it. Both are found from there. `simd.py`
 `function.py` shows a factory.
 """
 
+from functools import partial
+
 from graphrt import ops
-from graphrt.backend import Backend
+from graphrt.backend import Backend, fuse_epilogues, to_channels_last
 from graphrt.backend.function_helpers import create_if, create_loop
 from graphrt_numba.detection.fusion import fuse_suppression, post_process_bytes
 from graphrt_numba.discovery import all_functions
 from graphrt_numba.function import chain
-from graphrt_numba.layers.fusion import fuse_epilogues, fuse_separable, stack_concats
-from graphrt_numba.layers.layout import to_channels_last
+from graphrt_numba.layers.fused import ChannelsLast
+from graphrt_numba.layers.fusion import fuse_gemm_activations, fuse_separable, stack_concats
+from graphrt_numba.layers.layout import own_layouts
 from graphrt_numba.layers.merging import merge_convolutions
 from graphrt_numba.layers.splitting import split_max_pools
 from graphrt_numba.quantized.bytes_between import keep_in_bytes
@@ -24,13 +27,14 @@ backend = Backend(
     "numba",
     functions=all_functions() | {ops.If: create_if(), ops.Loop: create_loop()},
     passes=(
-        to_channels_last,
+        partial(to_channels_last, kind=ChannelsLast, own_rule=own_layouts),
         keep_in_bytes,
         merge_convolutions,
         fuse_quantized,
         post_process_bytes,
         split_max_pools,
-        fuse_epilogues,
+        partial(fuse_epilogues, kind=ChannelsLast),
+        fuse_gemm_activations,
         fuse_separable,
         stack_concats,
         fuse_suppression,

@@ -3,7 +3,10 @@
 from graphrt.arithmetic import divide_round_up, round_up
 from graphrt.attributes import Above, AtLeast, AtMost, Length
 from graphrt.backend.api import API_VERSION, Backend, Blame, Buffer, Context, Factory, Function, Run
+from graphrt.backend.channels_last import ChannelsLast
 from graphrt.backend.device import DeviceBuffer, DeviceFunction, DeviceRun, MemorySpace, Queue
+from graphrt.backend.epilogues import fuse_epilogues
+from graphrt.backend.layout import to_channels_last
 from graphrt.backend.numpy_function import NumpyFunction, from_numpy
 from graphrt.passes.regions import Region, merge_regions, subgraph
 from graphrt.passes.rewrite import rewrite
@@ -17,6 +20,7 @@ __all__ = [
     "Backend",
     "Blame",
     "Buffer",
+    "ChannelsLast",
     "Context",
     "DeviceBuffer",
     "DeviceFunction",
@@ -32,8 +36,10 @@ __all__ = [
     "divide_round_up",
     "expect",
     "from_numpy",
+    "fuse_epilogues",
     "merge_regions",
     "rewrite",
     "round_up",
     "subgraph",
+    "to_channels_last",
 ]

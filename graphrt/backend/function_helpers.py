@@ -6,14 +6,26 @@ Each instantiation is logged to `graphrt.backend` at level INFO.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 from graphrt import ops
 from graphrt.backend.api import Context, Factory, Function, Validate
+from graphrt.backend.channels_last import ChannelsLast
 from graphrt.backend.device import DeviceFunction
 from graphrt.backend.loop import CompiledLoop
 from graphrt.backend.numpy_function import NumpyFunction
 from graphrt.backend.params.boxes import BoxClipParams, BoxDecodeParams, box_clip_params, box_decode_params
+from graphrt.backend.params.elementwise import (
+    ACTIVATION_OPS,
+    ARITHMETIC_OPS,
+    FORMULA_OPS,
+    Activation,
+    ArithmeticParams,
+    FormulaParams,
+    activation_of,
+    arithmetic_params,
+    formula_params,
+)
 from graphrt.backend.params.gaussian_nms import GaussianParams, gaussian_params
 from graphrt.backend.params.heads import HeadParams, head_params
 from graphrt.backend.params.masks import MaskParams, mask_params
@@ -22,6 +34,14 @@ from graphrt.backend.params.post_process import PostProcessParams, post_process_
 from graphrt.backend.params.priors import Grid, PriorParams, anchor_grid, prior_params
 from graphrt.backend.params.proposals import ProposalSetup, generate_proposals_setup, proposal_setup
 from graphrt.backend.params.rois import RoiParams, roi_params
+from graphrt.backend.params.sliding import (
+    CONVOLUTION_OPS,
+    POOLING_OPS,
+    ConvolutionParams,
+    PoolingParams,
+    convolution_params,
+    pooling_params,
+)
 from graphrt.backend.params.suppression import (
     CollectParams,
     DetectionOutputParams,
@@ -52,6 +72,53 @@ def _create(
         return validate(node) if validate else None
 
     return Factory(lambda node, context: kernel(resolve(node.op, node), node, context), accepts)
+
+
+def _create_sliding(
+    kinds: tuple[type[Op], ...],
+    resolve: Callable[[Any, Node], _Params],
+    kernel: Kernel[_Params],
+    validate: Validate | None,
+) -> Factory:
+    def accepts(node: Node) -> str | None:
+        if isinstance(node.op, ChannelsLast) and not isinstance(node.op.layer, kinds):
+            return f"its factory is not for {node.op.label}"
+        if (axes := node.outputs[0].rank - 2) > 2:
+            return f"slides over one or two axes, not {axes}"
+        return validate(node) if validate else None
+
+    return _create((*kinds, ChannelsLast), resolve, kernel, accepts)
+
+
+def create_convolution(kernel: Kernel[ConvolutionParams], validate: Validate | None = None) -> Factory:
+    """For `CONVOLUTION_OPS`, and for a `ChannelsLast` of one."""
+    return _create_sliding(CONVOLUTION_OPS, convolution_params, kernel, validate)
+
+
+def create_pooling(kernel: Kernel[PoolingParams], validate: Validate | None = None) -> Factory:
+    """For `POOLING_OPS`, and for a `ChannelsLast` of one."""
+    return _create_sliding(POOLING_OPS, pooling_params, kernel, validate)
+
+
+def create_activation(kernel: Kernel[Activation], validate: Validate | None = None) -> Factory:
+    """For `ACTIVATION_OPS`. It leaves a Clip with a computed bound to `create_arithmetic`."""
+
+    def accepts(node: Node) -> str | None:
+        if reason := validate and validate(node):
+            return reason
+        return None if activation_of(node) else "needs bounds that are constant numbers"
+
+    return _create(ACTIVATION_OPS, lambda op, node: cast(Activation, activation_of(node)), kernel, accepts)
+
+
+def create_formula(kernel: Kernel[FormulaParams], validate: Validate | None = None) -> Factory:
+    """For `FORMULA_OPS`: the functions of one tensor that a convolution does not apply itself."""
+    return _create(FORMULA_OPS, formula_params, kernel, validate)
+
+
+def create_arithmetic(kernel: Kernel[ArithmeticParams], validate: Validate | None = None) -> Factory:
+    """For `ARITHMETIC_OPS`."""
+    return _create(ARITHMETIC_OPS, arithmetic_params, kernel, validate)
 
 
 def create_prior_box(kernel: Kernel[PriorParams], validate: Validate | None = None) -> Factory:

@@ -1,12 +1,6 @@
 """The base of this backend's private ops, each of which stands for a public op and more."""
 
-from graphrt import Op, Tensor
-
-
-def as_planar(x: Tensor) -> Tensor:
-    """A stand-in for an NHWC map, with the NCHW shape that a public op's `infer` expects."""
-    images, height, width, channels = x.shape
-    return Tensor((images, channels, height, width))
+from graphrt import Op
 
 
 class Wrapper(Op, private=True):

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from graphrt import Op, Tensor, ops
+from graphrt.backend.channels_last import as_planar
 from graphrt.ops.post_process import PaddedDetections
-from graphrt_numba.common.wrapper import Wrapper, as_planar
+from graphrt_numba.common.wrapper import Wrapper
 from graphrt_numba.quantized.grid import Grid
 
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from graphrt import Graph, Node, Tensor, ops
 from graphrt.ops.heads import HEADS
+from graphrt.passes.nodes import rebuilt, required_input
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
-from graphrt_numba.common.nodes import rebuilt, required_input
 from graphrt_numba.detection.fused import PostProcessOfBytes, Suppressed
 from graphrt_numba.quantized.grid import Grid, dequantizer_of, uniform_grid_of
 

@@ -1,34 +1,34 @@
 """Private layers, which this backend's passes put in."""
 
-from graphrt import Op, Tensor, ops
-from graphrt_numba.common.wrapper import Wrapper, as_planar
-from graphrt_numba.layers.kernels.activations import Activation
+from graphrt import Node, Op, Tensor, backend, ops
+from graphrt.backend.params.elementwise import Activation
+from graphrt.passes.nodes import required_input
+from graphrt_numba.common.wrapper import Wrapper
 
 
-class ChannelsLast(Wrapper, private=True):
-    """`activation(layer(x) + residual)` on NHWC, for a convolution or pooling. The weights keep their layout."""
+def is_depthwise(op: Op, weights: Tensor) -> bool:
+    return isinstance(op, ops.Conv) and op.group > 1 and weights.shape[:2] == (op.group, 1)
 
-    activation: Activation | None = None
-    planar_input: bool = False
-    """`x` is still NCHW."""
+
+class ChannelsLast(backend.ChannelsLast, private=True):
     parts: int = 1
     """The channels of `x` are in so many equal parts, which are stacked one after another like further images."""
 
+    def takes_residual(self, node: Node) -> bool:
+        """The depthwise kernels take none, and a ConvTranspose's phases are not laid out like its output."""
+        return isinstance(self.layer, ops.Conv) and not is_depthwise(self.layer, required_input(node, "weights"))
+
     def as_layer_sees(self, x: Tensor) -> Tensor:
         """A stand-in for `x`, in NCHW and in one part."""
-        if self.planar_input:
-            return x
         if self.parts > 1:
             images, height, width, channels = x.shape
             x = Tensor((images // self.parts, height, width, channels * self.parts))
-        return as_planar(x)
+        return super().as_layer_sees(x)
 
-    def infer(
-        self, x: Tensor, weights: Tensor | None = None, bias: Tensor | None = None, residual: Tensor | None = None
-    ) -> Tensor:
-        parameters = [tensor for tensor in (weights, bias) if tensor is not None]
-        images, channels, height, width = self.layer.infer(self.as_layer_sees(x), *parameters).shape
-        return Tensor((images, height, width, channels))
+
+def parts_of(node: Node) -> int:
+    """In how many parts a convolution's input comes."""
+    return node.op.parts if isinstance(node.op, ChannelsLast) else 1
 
 
 class Separable(Op, private=True):

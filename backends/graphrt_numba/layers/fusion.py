@@ -1,65 +1,38 @@
 """Joins layers, so that what passes between them stays in registers or in cache. `methods.py` says where that pays."""
 
 from collections.abc import Callable
-from types import UnionType
-from typing import TypeGuard, cast
+from typing import cast
 
 from graphrt import Graph, Node, Op, Tensor, ops
+from graphrt.backend.params.elementwise import activation_of
+from graphrt.passes.nodes import rebuilt, required_input
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
-from graphrt_numba.common.nodes import rebuilt, required_input
 from graphrt_numba.layers import methods
-from graphrt_numba.layers.functions.elementwise import activation_of
 from graphrt_numba.layers.functions.matrices import has_plain_bias
 from graphrt_numba.layers.fused import ActivatedGemm, ChannelsLast, Separable
-from graphrt_numba.layers.geometry import Convolving
-from graphrt_numba.layers.kernels.activations import Activation
 
 _JOIN_CHANNELS = ops.Concat(axis=3)
 
 
-def _has(graph: Graph, kind: type[Op] | UnionType) -> bool:
+def _has(graph: Graph, kind: type[Op]) -> bool:
     return any(isinstance(node.op, kind) for node in graph.nodes)
 
 
-def fuse_epilogues(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
-    """Do an Add and an activation that follow a convolution while its sums are still in registers."""
+def fuse_gemm_activations(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
+    """As the core's `fuse_epilogues` does for a convolution."""
 
     def rule(node: Node, read_once: ReadOnce) -> Replacement:
         activation = activation_of(node)
-        if not (activation or isinstance(node.op, ops.Add)) or not is_mine(node):
+        if activation is None or not is_mine(node):
             return None
-        producers = [x.node for x in node.operands if x.node and read_once(x) and is_mine(x.node)]
-        # Of two convolutions, the later takes the Add, so that neither is delayed.
-        for layer in sorted(producers, key=lambda producer: producer.serial, reverse=True):
-            fused = _with_activation(layer, activation) if activation else _with_residual(layer, add=node)
-            if fused:
-                return fused.outputs
-        return None
+        x = required_input(node, "x")
+        gemm = x.node
+        if not (gemm and isinstance(gemm.op, ops.Gemm) and read_once(x) and is_mine(gemm)):
+            return None
+        fused = ActivatedGemm(layer=gemm.op, activation=activation)
+        return rebuilt(gemm, fused).outputs if has_plain_bias(gemm.op, gemm) else None
 
-    return rewrite(graph, rule) if _has(graph, ChannelsLast | ops.Gemm) else graph
-
-
-def _is_convolution_without_activation(op: Op) -> TypeGuard[ChannelsLast]:
-    return isinstance(op, ChannelsLast) and isinstance(op.layer, Convolving) and op.activation is None
-
-
-def _with_activation(layer: Node, activation: Activation) -> Node | None:
-    if isinstance(layer.op, ops.Gemm) and has_plain_bias(layer.op, layer):
-        return rebuilt(layer, ActivatedGemm(layer=layer.op, activation=activation))
-    if _is_convolution_without_activation(layer.op):
-        return rebuilt(layer, layer.op.replace(activation=activation))
-    return None
-
-
-def _with_residual(layer: Node, add: Node) -> Node | None:
-    if not _is_convolution_without_activation(layer.op) or layer.input("residual"):
-        return None
-    y = layer.outputs[0]
-    first, second = add.operands
-    residual = second if first is y else first
-    if residual.shape != y.shape or not methods.can_add_residual(layer):
-        return None
-    return rebuilt(layer, layer.op, residual=residual)
+    return rewrite(graph, rule) if _has(graph, ops.Gemm) else graph
 
 
 def fuse_separable(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:

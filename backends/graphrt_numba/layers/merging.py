@@ -9,8 +9,8 @@ from collections.abc import Callable
 import numpy as np
 
 from graphrt import Constant, Graph, Node, Tensor, ops
+from graphrt.passes.nodes import rebuilt
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
-from graphrt_numba.common.nodes import rebuilt
 from graphrt_numba.layers.fused import ChannelsLast
 
 

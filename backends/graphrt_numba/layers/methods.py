@@ -3,7 +3,6 @@
 While the graph is rewritten, in this order:
 
     choose_input_layout   NHWC, or one of two forms for a network's first layer
-    can_add_residual      whether it does the Add after it
     runs_in_bands         whether it takes turns with the depthwise layer before it
     can_read_stacked      whether the Concat before it can go without copying
 
@@ -19,13 +18,13 @@ A new kernel is a member of `Method`, a branch in `choose_method`, and an entry 
 from collections.abc import Mapping
 from enum import Enum, auto
 
-from graphrt import Node, Op, Tensor, ops
+from graphrt import Node, Tensor, ops
 from graphrt.arithmetic import divide_round_up, round_up
+from graphrt.backend.params.sliding import ConvolutionParams, describe_convolution
 from graphrt.ops.convolution import SlidingAxis
 from graphrt.passes.dequantized import Dequantized
-from graphrt_numba.common.nodes import required_input
-from graphrt_numba.layers.fused import ChannelsLast
-from graphrt_numba.layers.geometry import Convolution, describe_convolution
+from graphrt.passes.nodes import required_input
+from graphrt_numba.layers.fused import ChannelsLast, is_depthwise
 from graphrt_numba.layers.kernels import depthwise, winograd
 from graphrt_numba.layers.kernels.conv import TILE_COSTS
 from graphrt_numba.simd import LANES, TileShape
@@ -55,28 +54,38 @@ class Method(Enum):
     """The same for any window, by the kernel that also pools."""
 
 
-def choose_method(conv: Convolution) -> Method:
-    if isinstance(conv.op, ops.ConvTranspose):
+def choose_method(conv: ConvolutionParams, *, parts: int = 1, is_optimized: bool = True) -> Method:
+    """`parts` is that of `ChannelsLast`. A node that `is_optimized` went through this backend's passes."""
+    if conv.is_transposed:
         # Putting zeros between the inputs instead would spend most multiplications on those.
         return Method.PHASES
-    if is_depthwise(conv.op, conv.weights):
+    if conv.is_depthwise:
         # A tile's columns are the filters of one group, and here a group has only one.
         return Method.DEPTHWISE if _fits_depthwise_kernel(conv) else Method.DEPTHWISE_ANY_WINDOW
-    if conv.parts > 1:
+    if parts > 1:
         # Only the tile kernel is set up to read a stacked input.
         return Method.TILES
-    if _suits_winograd(conv):
+    # It rounds differently, which `optimize=False` rules out.
+    if is_optimized and _suits_winograd(conv):
         return Method.WINOGRAD
     if _has_few_filters(conv):
         return Method.FEW_FILTERS
     return Method.TILES
 
 
-def is_depthwise(op: Op, weights: Tensor) -> bool:
-    return isinstance(op, ops.Conv) and op.group > 1 and weights.shape[:2] == (op.group, 1)
+def has_adjacent_taps(conv: ConvolutionParams) -> bool:
+    """Whether the floats under a row of a filter follow one another in memory."""
+    return not conv.planar_input and conv.groups == 1 and conv.across.dilation == 1
 
 
-def _fits_depthwise_kernel(conv: Convolution) -> bool:
+def run_of(conv: ConvolutionParams) -> int:
+    """How many adjacent floats a filter reads at a time."""
+    if conv.planar_input:
+        return 1
+    return conv.across.kernel * conv.depth if has_adjacent_taps(conv) else conv.depth
+
+
+def _fits_depthwise_kernel(conv: ConvolutionParams) -> bool:
     across = conv.across
     is_compiled = across.kernel in depthwise.WIDTHS and across.stride in depthwise.STRIDES and across.dilation == 1
     # The kernel looks for padding only in the outer half of a window.
@@ -86,16 +95,14 @@ def _fits_depthwise_kernel(conv: Convolution) -> bool:
     return is_compiled and overhang <= across.kernel // 2 and fills_a_tile
 
 
-def has_window(conv: Convolution, size: int, stride: int) -> bool:
+def has_window(conv: ConvolutionParams, size: int, stride: int) -> bool:
     return all(
         axis.kernel == size and axis.stride == stride and axis.dilation == 1 for axis in (conv.down, conv.across)
     )
 
 
-def _suits_winograd(conv: Convolution) -> bool:
+def _suits_winograd(conv: ConvolutionParams) -> bool:
     """It needs a quarter of the multiplications, but its transforms have a price."""
-    if not conv.is_optimized:
-        return False  # It rounds differently.
     if conv.weights.value is None:
         return False  # They are transformed once, when the plan is made.
     if conv.planar_input or conv.groups > 1 or not has_window(conv, size=3, stride=1):
@@ -109,10 +116,10 @@ def _suits_winograd(conv: Convolution) -> bool:
     return 2 * conv.down.out * conv.across.out > squares * winograd.SIDE**2
 
 
-def _has_few_filters(conv: Convolution) -> bool:
+def _has_few_filters(conv: ConvolutionParams) -> bool:
     wastes_half_a_tile = 2 * conv.filters <= LANES
     # That kernel knows no groups, partial vectors or residual.
-    return wastes_half_a_tile and conv.groups == 1 and conv.run % LANES == 0 and not conv.has_residual
+    return wastes_half_a_tile and conv.groups == 1 and run_of(conv) % LANES == 0 and not conv.has_residual
 
 
 def choose_tile(filters: int, costs: Mapping[TileShape, float] = TILE_COSTS) -> TileShape:
@@ -160,20 +167,13 @@ def choose_input_layout(op: ops.Conv, x: Tensor, weights: Tensor, *, is_channels
     return InputLayout.CHANNELS_LAST
 
 
-def _suits_cells(conv: Convolution) -> bool:
+def _suits_cells(conv: ConvolutionParams) -> bool:
     """YOLO's first layer, 6x6 at stride 2, is 3x3 at stride 1 on cells. There it has channels enough for Winograd."""
     if conv.groups > 1 or not has_window(conv, size=6, stride=2):
         return False
     lengths = [length for axis in (conv.down, conv.across) for length in (axis.size, axis.pad_before, axis.pad_after)]
     is_whole_cells = all(length % 2 == 0 for length in lengths)
     return is_whole_cells and 4 * conv.channels >= _WINOGRAD_FEWEST_CHANNELS
-
-
-def can_add_residual(node: Node) -> bool:
-    """The depthwise kernels take none, and a ConvTranspose's phases are not laid out like its output."""
-    if not isinstance(node.op, ChannelsLast) or not isinstance(node.op.layer, ops.Conv):
-        return False
-    return not is_depthwise(node.op.layer, required_input(node, "weights"))
 
 
 def _is_pointwise(node: Node) -> bool:
@@ -201,7 +201,7 @@ def runs_in_bands(first: Node, second: Node) -> bool:
     return conv.images * conv.down.out * conv.across.out * conv.channels >= _FEWEST_BANDS * _BAND_FLOATS
 
 
-def choose_band_rows(conv: Convolution, threads: int) -> int:
+def choose_band_rows(conv: ConvolutionParams, threads: int) -> int:
     """For the depthwise layer of such a pair. Each thread has at least one row."""
     return threads * max(1, _BAND_FLOATS // (conv.across.out * conv.channels))
 

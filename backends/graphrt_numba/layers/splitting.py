@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from graphrt import Graph, Node, ops
+from graphrt.passes.nodes import required_input
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
-from graphrt_numba.common.nodes import required_input
 from graphrt_numba.layers.fused import ChannelsLast
 
 _SMALLEST_SPLIT_WINDOW = 5

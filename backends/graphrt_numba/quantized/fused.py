@@ -1,9 +1,10 @@
 """Private layers on 8-bit tensors, which this folder's passes put in. Maps are NHWC."""
 
 from graphrt import Op, Tensor, ops
+from graphrt.backend.channels_last import as_planar
+from graphrt.backend.params.elementwise import Activation
 from graphrt.tensor import FLOAT, DType, as_dtype
-from graphrt_numba.common.wrapper import Wrapper, as_planar
-from graphrt_numba.layers.kernels.activations import Activation
+from graphrt_numba.common.wrapper import Wrapper
 from graphrt_numba.quantized.grid import Grid
 
 

@@ -5,13 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from graphrt import Constant, Graph, Node, Tensor, ops
+from graphrt.backend.params.elementwise import ActivationKind, activation_of
 from graphrt.ops.heads import Head
+from graphrt.passes.nodes import rebuilt
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt.tensor import FLOAT
-from graphrt_numba.common.nodes import rebuilt
-from graphrt_numba.layers.functions.elementwise import activation_of
 from graphrt_numba.layers.fused import ChannelsLast
-from graphrt_numba.layers.kernels.activations import ActivationKind
 from graphrt_numba.quantized.bytes_between import has_quantization
 from graphrt_numba.quantized.fused import (
     Quantized,

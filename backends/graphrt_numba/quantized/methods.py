@@ -4,13 +4,13 @@ import numpy as np
 
 from graphrt import Node, Tensor, ops
 from graphrt.arithmetic import divide_round_up
+from graphrt.backend.params.sliding import ConvolutionParams
 from graphrt.passes.dequantized import Dequantized, WholeWeights
 from graphrt.tensor import FLOAT, Array
 from graphrt_numba.integer_simd import HAS_EXACT_QUADS, HAS_SATURATING_QUADS, Dot
 from graphrt_numba.layers.functions.matrices import has_plain_bias
-from graphrt_numba.layers.fused import ActivatedGemm, ChannelsLast, Separable
-from graphrt_numba.layers.geometry import Convolution
-from graphrt_numba.layers.methods import has_window, is_depthwise
+from graphrt_numba.layers.fused import ActivatedGemm, ChannelsLast, Separable, is_depthwise
+from graphrt_numba.layers.methods import has_window
 from graphrt_numba.quantized.fused import LargestBytes, Quantized, QuantizedPicture, Table
 from graphrt_numba.quantized.grid import dequantizer_of, grid_of, uniform_grid_of
 
@@ -125,7 +125,7 @@ def choose_dot(weights: Array) -> Dot:
     return Dot.QUADS if HAS_SATURATING_QUADS and cannot_saturate else Dot.PAIRS
 
 
-def suits_winograd(conv: Convolution) -> bool:
+def suits_winograd(conv: ConvolutionParams) -> bool:
     """It has 4 products for each 9, but of int16. Both ways are exact, so the choice may depend on the CPU."""
     if conv.groups > 1 or not has_window(conv, size=3, stride=1):
         return False

@@ -5,8 +5,8 @@ import pytest
 
 import graphrt
 from graphrt import Constant, Graph, Input, ops
-from graphrt_numba.common.nodes import rebuilt, required_input
-from graphrt_numba.layers.geometry import describe_convolution
+from graphrt.backend.params.sliding import describe_convolution
+from graphrt.passes.nodes import rebuilt, required_input
 from graphrt_numba.layers.methods import InputLayout, Method, choose_input_layout, choose_method
 
 
@@ -42,8 +42,10 @@ METHODS = {
 @pytest.mark.parametrize("name", METHODS)
 def test_the_method(name):
     op, (x, weights), changes, expected = METHODS[name]
-    conv = describe_convolution(op, x, weights)._replace(is_optimized=True)._replace(**changes)
-    assert choose_method(conv) is expected
+    conv = describe_convolution(op, x, weights)
+    options = {name: value for name, value in changes.items() if name not in conv._fields}
+    conv = conv._replace(**{name: value for name, value in changes.items() if name in conv._fields})
+    assert choose_method(conv, **options) is expected
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from graphrt.arithmetic import divide_round_up
+from graphrt.backend.params.elementwise import Operation
 from graphrt_numba.common.kernels import strided
-from graphrt_numba.common.kernels.strided import Loops, Operation, Strided
+from graphrt_numba.common.kernels.strided import Loops, Strided
 from graphrt_numba.function import NOWHERE, Place, table
 from graphrt_numba.native.kernel import Call, Work
 

@@ -4,9 +4,9 @@ The two innermost axes are *rows* and *columns*, and are cut into blocks. Say th
 has up to 64 rows of 64 columns. Then there are 4 work items: rows 0-63 and rows 64-99, at each of 2 *outer* positions.
 """
 
-from enum import IntEnum
 from typing import NamedTuple
 
+from graphrt.backend.params.elementwise import Operation
 from graphrt_numba.common.kernels.arithmetic import divide_round_up
 from graphrt_numba.common.kernels.byte_moves import copy_byte_rows, copy_bytes_transposed, fill_bytes
 from graphrt_numba.common.kernels.vectors import copy_floats, fill_floats, maximum, transpose_floats
@@ -30,22 +30,6 @@ from graphrt_numba.simd import (
     sqrt,
     store_first,
 )
-
-
-class Operation(IntEnum):
-    ADD = 0
-    SUBTRACT = 1
-    MULTIPLY = 2
-    DIVIDE = 3
-    MAXIMUM = 4
-    MINIMUM = 5
-    POWER = 6
-    LEAK = 7
-    """`a`, times `b` where it is negative."""
-    REMAINDER = 8
-    """With the sign of `a`."""
-    MODULO = 9
-    """With the sign of `b`."""
 
 
 class Loops(NamedTuple):

@@ -1,11 +1,12 @@
 """Depthwise convolution, in which each channel has one filter of its own."""
 
+from graphrt.backend.params.elementwise import Activation
+from graphrt.backend.params.sliding import ConvolutionParams
 from graphrt_numba.common.functions.strided import View, copy, fill
 from graphrt_numba.function import NativeFunction, Place
 from graphrt_numba.layers.functions.packing import packed_bias
 from graphrt_numba.layers.functions.pooling import work_of_rows
-from graphrt_numba.layers.geometry import Convolution
-from graphrt_numba.layers.kernels.activations import Activation, Epilogue
+from graphrt_numba.layers.kernels.activations import Epilogue
 from graphrt_numba.layers.kernels.channelwise import Mode, Sliding, slide
 from graphrt_numba.layers.kernels.depthwise import depthwise, unrolled
 from graphrt_numba.layers.methods import choose_depthwise_pixels
@@ -13,19 +14,19 @@ from graphrt_numba.native.kernel import Call
 from graphrt_numba.simd import LANES
 
 
-def add_depthwise(f: NativeFunction, conv: Convolution, y: Place, x: Place, epilogue: Epilogue) -> None:
+def add_depthwise(f: NativeFunction, conv: ConvolutionParams, y: Place, x: Place, epilogue: Epilogue) -> None:
     layer = depthwise_layer(f, conv, epilogue.activation)
     f.add(convolve_rows(layer, y, x, rows=range(conv.images * conv.down.out)))
 
 
-def add_any_window(f: NativeFunction, conv: Convolution, y: Place, x: Place, epilogue: Epilogue) -> None:
+def add_any_window(f: NativeFunction, conv: ConvolutionParams, y: Place, x: Place, epilogue: Epilogue) -> None:
     layer = depthwise_layer(f, conv, epilogue.activation)
     work = work_of_rows(layer, conv.images * conv.down.out, Mode.CONVOLVE)
     f.add(slide(work, Mode.CONVOLVE, y, x, layer))
 
 
 def depthwise_layer(
-    f: NativeFunction, conv: Convolution, activation: Activation, *, weights: str = "weights", bias: str = "bias"
+    f: NativeFunction, conv: ConvolutionParams, activation: Activation, *, weights: str = "weights", bias: str = "bias"
 ) -> Sliding:
     """Packs the inputs of these names, with the channels last."""
     count = conv.area * conv.channels + LANES  # The last channels are read as a whole vector.

@@ -7,10 +7,10 @@ import numpy as np
 
 from graphrt import Node, ops
 from graphrt.backend import Context, Factory, checks
+from graphrt.backend.params.elementwise import Operation
 from graphrt.tensor import BOOL, INT64, Array
 from graphrt_numba.common.functions.elements import copy_whole, fits_in_lanes, known_elements, typed
 from graphrt_numba.common.functions.strided import View, dense, loops_over
-from graphrt_numba.common.kernels.strided import Operation
 from graphrt_numba.function import NOWHERE, NativeFunction, table
 from graphrt_numba.layers.functions.casts import computing_dtype, convert, input_as, output_as
 from graphrt_numba.layers.kernels import indexing

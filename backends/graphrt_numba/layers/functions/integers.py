@@ -7,13 +7,12 @@ import numpy as np
 
 from graphrt import Node, Op, ops
 from graphrt.backend import Context, Factory, checks
+from graphrt.backend.params.elementwise import Operation, operation_of
 from graphrt.tensor import INT64
 from graphrt_numba.common.functions.elements import copy_whole, only_integers
 from graphrt_numba.common.functions.strided import View, dense, loops_over, repeated
-from graphrt_numba.common.kernels.strided import Operation
 from graphrt_numba.function import NativeFunction, Place, table
 from graphrt_numba.layers.functions.casts import input_as, output_as
-from graphrt_numba.layers.functions.elementwise import operation_of
 from graphrt_numba.layers.kernels import integers
 from graphrt_numba.native.kernel import Call
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from graphrt import Node, Op, ops
 from graphrt.backend import Context, Factory
+from graphrt.passes.nodes import required_input
 from graphrt.tensor import BOOL, FLOAT, INT64, DType
 from graphrt_numba.common.functions.elements import WORD_BYTES, element_of, fits_in_lanes, known_elements
 from graphrt_numba.common.functions.strided import View, dense, loops_over, repeated
-from graphrt_numba.common.nodes import required_input
 from graphrt_numba.function import NativeFunction, Place, table
 from graphrt_numba.layers.functions.casts import input_as, output_as
 from graphrt_numba.layers.kernels import logic

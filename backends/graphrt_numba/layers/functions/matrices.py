@@ -8,16 +8,15 @@ import numpy as np
 from graphrt import Node, ops
 from graphrt.arithmetic import round_up
 from graphrt.backend import Context, Factory
+from graphrt.backend.params.elementwise import Activation, Operation
+from graphrt.passes.nodes import required_input
 from graphrt_numba.common.functions.strided import View, binary, dense
-from graphrt_numba.common.kernels.strided import Operation
-from graphrt_numba.common.nodes import required_input
 from graphrt_numba.function import NativeFunction, table
 from graphrt_numba.layers.functions.elementwise import only_float32
 from graphrt_numba.layers.functions.packing import Unpacked, packed, packed_bias, zero_bias
 from graphrt_numba.layers.functions.patches import matrix_rows, patches
 from graphrt_numba.layers.functions.product import epilogue_of, multiply
 from graphrt_numba.layers.fused import ActivatedGemm
-from graphrt_numba.layers.kernels.activations import Activation
 from graphrt_numba.layers.kernels.conv import Filters
 from graphrt_numba.layers.methods import choose_tile
 

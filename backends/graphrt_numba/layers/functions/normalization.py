@@ -5,14 +5,14 @@ from typing import TypeAlias, cast
 
 from graphrt import Node, Op, ops
 from graphrt.backend import Context, Factory
+from graphrt.backend.params.elementwise import Operation
+from graphrt.backend.params.sliding import whole_axis
 from graphrt.ops.convolution import SlidingAxis
 from graphrt_numba.common.functions.strided import View, binary, dense
-from graphrt_numba.common.kernels.strided import Operation
 from graphrt_numba.function import NativeFunction, table
 from graphrt_numba.layers.functions.columns import NOT_ADJACENT, are_adjacent, as_columns, split_at
 from graphrt_numba.layers.functions.elementwise import only_float32
 from graphrt_numba.layers.functions.pooling import pooling_layer
-from graphrt_numba.layers.geometry import whole_axis
 from graphrt_numba.layers.kernels.channelwise import Mode, slide
 from graphrt_numba.layers.kernels.normalize import Normalization, across_rows, along_rows
 from graphrt_numba.native.kernel import Work

@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphrt.backend.params.sliding import ConvolutionParams
 from graphrt.ops.convolution import SlidingAxis
 from graphrt.tensor import Array
 from graphrt_numba.function import NativeFunction, Place, table
-from graphrt_numba.layers.geometry import Convolution
+from graphrt_numba.layers.fused import parts_of
 from graphrt_numba.layers.kernels.conv import TILE_COSTS, Patches
 from graphrt_numba.layers.kernels.padding import Padding, pad_byte_planes, pad_planes
+from graphrt_numba.layers.methods import has_adjacent_taps, run_of
 from graphrt_numba.native.kernel import Work
 
 _MOST_TILE_ROWS = max(tile.rows for tile in TILE_COSTS)
@@ -54,13 +56,13 @@ def padded_size(axis: SlidingAxis) -> int:
     return max(axis.reach, axis.pad_before + axis.size)
 
 
-def conv_patches(f: NativeFunction, conv: Convolution, x: Place, padding_byte: Place | None = None) -> Patches:
+def conv_patches(f: NativeFunction, conv: ConvolutionParams, x: Place, padding_byte: Place | None = None) -> Patches:
     """Those of a Conv. If it has padding, this adds the call that copies `x` into that.
 
     With a `padding_byte`, the input is bytes, and the patches count those.
     """
-    if conv.parts > 1:
-        return _stacked_patches(conv, x)
+    if (parts := parts_of(f.node)) > 1:
+        return _stacked_patches(conv, x, parts)
     down = conv.down
     across = conv.across
     height = padded_size(down)
@@ -81,24 +83,29 @@ def conv_patches(f: NativeFunction, conv: Convolution, x: Place, padding_byte: P
     window_columns = Steps(across.kernel, across.dilation * pixel_stride)
     if conv.planar_input:
         taps = offsets(window_rows, window_columns, Steps(conv.depth, channel_stride))
-    elif conv.has_adjacent_taps:
+    elif has_adjacent_taps(conv):
         taps = offsets(window_rows)
     else:
         taps = offsets(window_rows, window_columns)
-    return patches(x, origins, taps, run=conv.run, group_stride=conv.depth * channel_stride)
+    return patches(x, origins, taps, run=run_of(conv), group_stride=conv.depth * channel_stride)
 
 
-def _stacked_patches(conv: Convolution, x: Place) -> Patches:
+def _stacked_patches(conv: ConvolutionParams, x: Place, parts: int) -> Patches:
     """A pixel's channels are in several maps, so it has a tap in each."""
     pixels = conv.images * conv.down.out * conv.across.out
-    part_channels = conv.channels // conv.parts
+    part_channels = conv.channels // parts
     origins = offsets(Steps(pixels, part_channels))
-    taps = offsets(Steps(conv.parts, pixels * part_channels))
+    taps = offsets(Steps(parts, pixels * part_channels))
     return patches(x, origins, taps, run=part_channels)
 
 
 def padded(
-    f: NativeFunction, conv: Convolution, x: Place, rows: Padding, columns: Padding, padding_byte: Place | None = None
+    f: NativeFunction,
+    conv: ConvolutionParams,
+    x: Place,
+    rows: Padding,
+    columns: Padding,
+    padding_byte: Place | None = None,
 ) -> Place:
     """The input with zeros around it. Both paddings count pixels."""
     if rows.padded == rows.size and columns.padded == columns.size:

@@ -1,25 +1,19 @@
 """Maximum and average pooling of NHWC maps."""
 
-from collections.abc import Sequence
-
-from graphrt import ops
 from graphrt.arithmetic import divide_round_up
+from graphrt.backend.params.elementwise import Activation
+from graphrt.backend.params.sliding import PoolingParams
 from graphrt.ops.convolution import SlidingAxis
 from graphrt_numba.function import NOWHERE, NativeFunction, Place
-from graphrt_numba.layers.geometry import Pooling, pooling_axes
-from graphrt_numba.layers.kernels.activations import Activation
 from graphrt_numba.layers.kernels.channelwise import Mode, Sliding, slide
 from graphrt_numba.native.kernel import Work
 from graphrt_numba.simd import LANES
 
 
-def add_pooling(f: NativeFunction, op: Pooling, nchw_shape: Sequence[int], y: Place, x: Place) -> None:
-    images, channels, *map_sizes = nchw_shape
-    down, across = pooling_axes(op, map_sizes)
-    padding_counts = isinstance(op, ops.AveragePool) and op.count_include_pad
-    layer = pooling_layer(down, across, channels, padding_counts=padding_counts)
-    mode = Mode.MAXIMUM if isinstance(op, ops.MaxPool | ops.GlobalMaxPool) else Mode.MEAN
-    f.add(slide(work_of_rows(layer, images * down.out, mode), mode, y, x, layer))
+def add_pooling(f: NativeFunction, pool: PoolingParams, y: Place, x: Place) -> None:
+    layer = pooling_layer(pool.down, pool.across, pool.channels, padding_counts=pool.padding_counts)
+    mode = Mode.MAXIMUM if pool.takes_max else Mode.MEAN
+    f.add(slide(work_of_rows(layer, pool.images * pool.down.out, mode), mode, y, x, layer))
 
 
 def pooling_layer(down: SlidingAxis, across: SlidingAxis, channels: int, *, padding_counts: bool) -> Sliding:

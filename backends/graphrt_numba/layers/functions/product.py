@@ -1,8 +1,9 @@
 """Calls the tile kernel, with the pixels cut into blocks that fit the cache."""
 
 from graphrt.arithmetic import divide_round_up, round_up
+from graphrt.backend.params.elementwise import Activation
 from graphrt_numba.function import NOWHERE, Place
-from graphrt_numba.layers.kernels.activations import Activation, Epilogue
+from graphrt_numba.layers.kernels.activations import Epilogue
 from graphrt_numba.layers.kernels.conv import Filters, Patches, convolve
 from graphrt_numba.layers.methods import choose_tile
 from graphrt_numba.native.kernel import Call, Work

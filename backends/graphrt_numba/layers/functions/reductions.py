@@ -5,7 +5,7 @@ from typing import TypeAlias, cast
 from graphrt import Node, Op, ops
 from graphrt.arithmetic import divide_round_up, round_up
 from graphrt.backend import Context, Factory
-from graphrt_numba.common.nodes import required_input
+from graphrt.passes.nodes import required_input
 from graphrt_numba.function import NativeFunction
 from graphrt_numba.layers.functions.columns import NOT_ADJACENT, are_adjacent, as_columns, split_at
 from graphrt_numba.layers.functions.elementwise import only_float32

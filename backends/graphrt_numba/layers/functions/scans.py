@@ -7,9 +7,9 @@ import numpy as np
 
 from graphrt import Node, Op, ops
 from graphrt.backend import Context, Factory
+from graphrt.backend.params.elementwise import Operation
 from graphrt.tensor import BOOL, INT64, DType
 from graphrt_numba.common.functions.elements import known_elements, only_integers, typed
-from graphrt_numba.common.kernels.strided import Operation
 from graphrt_numba.function import NativeFunction
 from graphrt_numba.layers.functions.casts import computing_dtype, input_as, output_as
 from graphrt_numba.layers.kernels import scans

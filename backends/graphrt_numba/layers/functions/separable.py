@@ -2,17 +2,17 @@
 
 from typing import cast
 
-from graphrt import Node, ops
+from graphrt import Node
 from graphrt.backend import Context, Factory
-from graphrt_numba.common.nodes import required_input
+from graphrt.backend.params.elementwise import Activation
+from graphrt.backend.params.sliding import describe_convolution
+from graphrt.passes.nodes import required_input
 from graphrt_numba.function import NOWHERE, NativeFunction
 from graphrt_numba.layers.functions.depthwise import convolve_rows, depthwise_layer
 from graphrt_numba.layers.functions.packing import packed_filters
 from graphrt_numba.layers.functions.patches import matrix_rows
 from graphrt_numba.layers.functions.product import epilogue_of, multiply
 from graphrt_numba.layers.fused import Separable
-from graphrt_numba.layers.geometry import describe_convolution
-from graphrt_numba.layers.kernels.activations import Activation
 from graphrt_numba.layers.methods import choose_band_rows
 
 
@@ -20,7 +20,7 @@ def _separable(node: Node, context: Context) -> NativeFunction:
     f = NativeFunction(node, context)
     op = cast(Separable, node.op)
     x = op.depthwise.as_layer_sees(required_input(node, "x"))
-    conv = describe_convolution(cast(ops.Conv, op.depthwise.layer), x, required_input(node, "depthwise_weights"))
+    conv = describe_convolution(op.depthwise.layer, x, required_input(node, "depthwise_weights"))
     activation = op.depthwise.activation or Activation()
     depthwise = depthwise_layer(f, conv, activation, weights="depthwise_weights", bias="depthwise_bias")
     images, height, width, filters = node.outputs[0].sizes

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from graphrt.arithmetic import divide_round_up
+from graphrt.backend.params.sliding import ConvolutionParams
 from graphrt.ops.convolution import SlidingAxis
 from graphrt.tensor import Array
 from graphrt_numba.common.functions.strided import View, copy, dense
@@ -19,7 +20,6 @@ from graphrt_numba.function import NativeFunction, Place
 from graphrt_numba.layers.functions.packing import Unpacked, packed, packed_bias
 from graphrt_numba.layers.functions.patches import Steps, offsets, padded, patches
 from graphrt_numba.layers.functions.product import multiply
-from graphrt_numba.layers.geometry import Convolution
 from graphrt_numba.layers.kernels.activations import Epilogue
 from graphrt_numba.layers.kernels.conv import Filters
 from graphrt_numba.layers.kernels.padding import Padding
@@ -54,7 +54,7 @@ def _padding(axis: SlidingAxis) -> Padding:
     return Padding(axis.size, before, before + max(axis.size, reach))
 
 
-def _weights_of_phase(conv: Convolution, rows: _Phase, columns: _Phase) -> Unpacked:
+def _weights_of_phase(conv: ConvolutionParams, rows: _Phase, columns: _Phase) -> Unpacked:
     """A ConvTranspose's weights are [group, channel, filter, ky, kx]."""
     channel_stride = conv.filters * conv.area
     return Unpacked(
@@ -68,7 +68,7 @@ def _weights_of_phase(conv: Convolution, rows: _Phase, columns: _Phase) -> Unpac
     )
 
 
-def _outputs_of_phase(conv: Convolution, y: Place, rows: _Phase, columns: _Phase) -> View:
+def _outputs_of_phase(conv: ConvolutionParams, y: Place, rows: _Phase, columns: _Phase) -> View:
     pixel_stride = conv.groups * conv.filters
     row_stride = conv.across.out * pixel_stride
     corner = y + (rows.outputs.start * row_stride + columns.outputs.start * pixel_stride)
@@ -76,7 +76,7 @@ def _outputs_of_phase(conv: Convolution, y: Place, rows: _Phase, columns: _Phase
     return View(corner, (image, row * rows.outputs.step, pixel * columns.outputs.step, channel))
 
 
-def add_phases(f: NativeFunction, conv: Convolution, y: Place, x: Place, epilogue: Epilogue) -> None:
+def add_phases(f: NativeFunction, conv: ConvolutionParams, y: Place, x: Place, epilogue: Epilogue) -> None:
     down = _padding(conv.down)
     across = _padding(conv.across)
     x = padded(f, conv, x, down, across)

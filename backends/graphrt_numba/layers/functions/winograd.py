@@ -3,12 +3,12 @@
 import numpy as np
 
 from graphrt.arithmetic import divide_round_up, round_up
+from graphrt.backend.params.sliding import ConvolutionParams
 from graphrt.tensor import Array
 from graphrt_numba.function import NativeFunction, Place
 from graphrt_numba.layers.functions.packing import Unpacked, packed, packed_bias, zero_bias
 from graphrt_numba.layers.functions.patches import matrix_rows
 from graphrt_numba.layers.functions.product import epilogue_of, multiply_in_blocks
-from graphrt_numba.layers.geometry import Convolution
 from graphrt_numba.layers.kernels.activations import Epilogue
 from graphrt_numba.layers.kernels.conv import Filters
 from graphrt_numba.layers.kernels.winograd import PRODUCTS, SIDE, A, B, Squares, winograd_input, winograd_output
@@ -48,7 +48,7 @@ def _transformed(weights: Array) -> Array:
     return np.ascontiguousarray(_at_points(_at_points(by_column)).swapaxes(0, 1))
 
 
-def _transformed_filters(f: NativeFunction, conv: Convolution) -> Filters:
+def _transformed_filters(f: NativeFunction, conv: ConvolutionParams) -> Filters:
     """Each of the 36 products is a group. The bias is left to the output transform."""
     weights = Unpacked(
         filters=conv.filters,
@@ -66,7 +66,7 @@ def _transformed_filters(f: NativeFunction, conv: Convolution) -> Filters:
     )
 
 
-def _squares_per_round(conv: Convolution, squares: int, threads: int) -> int:
+def _squares_per_round(conv: ConvolutionParams, squares: int, threads: int) -> int:
     """Few enough for the transformed data to stay in cache, but enough to be worth reading all the weights."""
     if squares == 0:
         return 1
@@ -76,7 +76,7 @@ def _squares_per_round(conv: Convolution, squares: int, threads: int) -> int:
     return min(squares, round_up(divide_round_up(squares, rounds), _WHOLE_TILES))
 
 
-def add_winograd(f: NativeFunction, conv: Convolution, y: Place, x: Place, epilogue: Epilogue) -> None:
+def add_winograd(f: NativeFunction, conv: ConvolutionParams, y: Place, x: Place, epilogue: Epilogue) -> None:
     """In rounds, each of which takes some squares through the input transform, the products and the output's."""
     down = divide_round_up(conv.down.out, SIDE)
     across = divide_round_up(conv.across.out, SIDE)

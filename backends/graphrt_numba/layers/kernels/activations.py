@@ -1,8 +1,8 @@
 """The activations that a convolution can apply itself."""
 
-from enum import IntEnum
 from typing import NamedTuple
 
+from graphrt.backend.params.elementwise import Activation, ActivationKind
 from graphrt_numba.simd import (
     LANES,
     Floats,
@@ -21,31 +21,6 @@ from graphrt_numba.simd import (
     store_tile,
     zero_tile,
 )
-
-
-class ActivationKind(IntEnum):
-    """From the cheapest to the dearest. Kernels rely on this order, to tell several kinds apart in one comparison."""
-
-    IDENTITY = 0
-    RELU = 1
-    LEAKY_RELU = 2
-    """`alpha * x` below 0."""
-    CLIP = 3
-    """Between `alpha` and `beta`."""
-    HARD_SIGMOID = 4
-    """`alpha * x + beta`, between 0 and 1."""
-    HARD_SWISH = 5
-    """`x` times the hard sigmoid."""
-    SIGMOID = 6
-    """Of `alpha * x`."""
-    SWISH = 7
-    """`x` times the sigmoid."""
-
-
-class Activation(NamedTuple):
-    kind: ActivationKind = ActivationKind.IDENTITY
-    alpha: float = 0.0
-    beta: float = 0.0
 
 
 class Epilogue(NamedTuple):

@@ -3,10 +3,11 @@
 from enum import IntEnum
 from typing import NamedTuple
 
+from graphrt.backend.params.elementwise import Activation
 from graphrt.ops.convolution import SlidingAxis
 from graphrt_numba.common.kernels.arithmetic import divide_round_up
 from graphrt_numba.common.kernels.vectors import INF, maximum
-from graphrt_numba.layers.kernels.activations import Activation, activate
+from graphrt_numba.layers.kernels.activations import activate
 from graphrt_numba.native.kernel import Kernel
 from graphrt_numba.simd import (
     LANES,

@@ -1,6 +1,7 @@
 """Convolution with too few filters to fill a vector. The lanes go along the patches' runs instead."""
 
-from graphrt_numba.layers.kernels.activations import Activation, activate_floats
+from graphrt.backend.params.elementwise import Activation
+from graphrt_numba.layers.kernels.activations import activate_floats
 from graphrt_numba.layers.kernels.conv import Patches
 from graphrt_numba.native.kernel import Kernel
 from graphrt_numba.simd import (

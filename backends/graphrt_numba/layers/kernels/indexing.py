@@ -6,9 +6,10 @@ is 3 * 8 + 3 * 2 = 30, and the *slice* is the 2 elements there.
 
 from typing import NamedTuple
 
+from graphrt.backend.params.elementwise import Operation
 from graphrt_numba.common.kernels.byte_moves import copy_bytes
 from graphrt_numba.common.kernels.elements import Element, Typed, load_as_floats
-from graphrt_numba.common.kernels.strided import Loops, Operation, Strided, block_of, corner_of
+from graphrt_numba.common.kernels.strided import Loops, Strided, block_of, corner_of
 from graphrt_numba.layers.kernels.integers import combine_integers
 from graphrt_numba.layers.kernels.scans import combine_floats
 from graphrt_numba.native.kernel import Kernel

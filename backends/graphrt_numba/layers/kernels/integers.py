@@ -1,6 +1,7 @@
 """Arithmetic on int64, one element at a time. Narrower integers are widened first, and wrap around on the way back."""
 
-from graphrt_numba.common.kernels.strided import Loops, Operation, Strided, block_of, corner_of
+from graphrt.backend.params.elementwise import Operation
+from graphrt_numba.common.kernels.strided import Loops, Strided, block_of, corner_of
 from graphrt_numba.native.kernel import Kernel
 from graphrt_numba.simd import Window, as_ints, inline
 

@@ -5,8 +5,8 @@ An input is [outer, length, inner], of float32 or int64. A work item is one *lin
 
 from typing import NamedTuple
 
+from graphrt.backend.params.elementwise import Operation
 from graphrt_numba.common.kernels.elements import Element, Typed
-from graphrt_numba.common.kernels.strided import Operation
 from graphrt_numba.common.kernels.vectors import fill_floats
 from graphrt_numba.layers.kernels.integers import combine_integers
 from graphrt_numba.native.kernel import Kernel

@@ -1,11 +1,10 @@
 """Functions of one tensor. The cheap ones, which a convolution can apply too, are in `activations.py`."""
 
-from enum import IntEnum
 from math import pi
-from typing import NamedTuple
 
+from graphrt.backend.params.elementwise import Activation, Coefficients, Formula
 from graphrt_numba.common.kernels.vectors import exp
-from graphrt_numba.layers.kernels.activations import Activation, activate_floats
+from graphrt_numba.layers.kernels.activations import activate_floats
 from graphrt_numba.native.kernel import Kernel
 from graphrt_numba.simd import (
     LANES,
@@ -37,40 +36,6 @@ _SATURATED = 20.0
 """From here up, tanh is 1 and mish is x, in float32."""
 _TAN_OF_SIXTEENTH_TURN = 2**0.5 - 1
 _ATAN_LAST_POWER = 17
-
-
-class Formula(IntEnum):
-    ABS = 0
-    NEG = 1
-    SIGN = 2
-    FLOOR = 3
-    CEIL = 4
-    ROUND = 5
-    RECIPROCAL = 6
-    SQRT = 7
-    EXP = 8
-    LOG = 9
-    SIN = 10
-    COS = 11
-    TAN = 12
-    ATAN = 13
-    TANH = 14
-    ERF = 15
-    GELU = 16
-    GELU_TANH = 17
-    SOFTPLUS = 18
-    SOFTSIGN = 19
-    MISH = 20
-    ELU = 21
-    CELU = 22
-    THRESHOLDED_RELU = 23
-
-
-class Coefficients(NamedTuple):
-    """Of the formulas from ELU on, named as the ops name them."""
-
-    alpha: float = 1.0
-    gamma: float = 1.0
 
 
 @inline

@@ -3,12 +3,12 @@
 import numpy as np
 
 from graphrt.arithmetic import divide_round_up, round_up
+from graphrt.backend.params.sliding import ConvolutionParams
 from graphrt.passes.dequantized import Dequantized
+from graphrt.passes.nodes import required_input
 from graphrt.tensor import FLOAT, Array
-from graphrt_numba.common.nodes import required_input
 from graphrt_numba.function import NativeFunction, Place
 from graphrt_numba.layers.functions.casts import input_as
-from graphrt_numba.layers.geometry import Convolution
 from graphrt_numba.layers.kernels.depthwise import STRIDES, WIDTHS, unrolled
 from graphrt_numba.native.kernel import Work
 from graphrt_numba.quantized.functions.ends import operand, output_of
@@ -23,14 +23,14 @@ _STRIP_FLOATS = 5_000
 _CYCLES_OF_OVERHEAD = 12
 
 
-def _weights_and_scales(conv: Convolution) -> tuple[Array, Array]:
+def _weights_and_scales(conv: ConvolutionParams) -> tuple[Array, Array]:
     """[tap, channel], as whole numbers if they were quantised, and what a unit of each channel's is worth."""
     whole = conv.weights.by_filter(0) if isinstance(conv.weights, Dequantized) else None
     weights, scales = whole or (np.asarray(conv.weights.value), np.ones(conv.channels))
     return weights.reshape(conv.channels, conv.area).T, scales
 
 
-def _strip_pixels(conv: Convolution) -> int:
+def _strip_pixels(conv: ConvolutionParams) -> int:
     """Whole tiles, in strips that are about equal."""
     floats_per_tile = TILE_PIXELS * conv.channels * (conv.down.kernel * conv.across.stride + 1)
     tiles = divide_round_up(conv.across.out, TILE_PIXELS)
@@ -38,7 +38,7 @@ def _strip_pixels(conv: Convolution) -> int:
     return divide_round_up(tiles, strips) * TILE_PIXELS
 
 
-def add_depthwise(f: NativeFunction, conv: Convolution) -> None:
+def add_depthwise(f: NativeFunction, conv: ConvolutionParams) -> None:
     across = conv.across
     weights, scales = _weights_and_scales(conv)
     y, divisors = output_of(f)

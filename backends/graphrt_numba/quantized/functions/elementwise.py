@@ -8,8 +8,9 @@ import numpy as np
 from graphrt import Node, Op, ops
 from graphrt.arithmetic import divide_round_up, round_up
 from graphrt.backend import Context, Factory
+from graphrt.backend.params.elementwise import Operation
 from graphrt_numba.common.functions.strided import dense, loops_over
-from graphrt_numba.common.kernels.strided import Operation, Strided
+from graphrt_numba.common.kernels.strided import Strided
 from graphrt_numba.function import NativeFunction, table
 from graphrt_numba.integer_simd import VECTOR_BYTES
 from graphrt_numba.native.kernel import Work

@@ -6,9 +6,9 @@ from typing import cast
 import numpy as np
 
 from graphrt import Tensor
+from graphrt.backend.params.elementwise import Activation, ActivationKind
 from graphrt.tensor import Array
 from graphrt_numba.function import NOWHERE, NativeFunction, Place, table
-from graphrt_numba.layers.kernels.activations import Activation, ActivationKind
 from graphrt_numba.quantized.fused import Quantized
 from graphrt_numba.quantized.grid import flip_of
 from graphrt_numba.quantized.kernels.operands import Operand

@@ -5,11 +5,12 @@ from typing import cast
 
 from graphrt import Node, Op, ops
 from graphrt.backend import Context, Factory
+from graphrt.backend.channels_last import as_planar
+from graphrt.backend.params.sliding import describe_pooling
 from graphrt_numba.common.wrapper import Wrapper
 from graphrt_numba.function import NOWHERE, NativeFunction, table
 from graphrt_numba.integer_simd import VECTOR_BYTES
 from graphrt_numba.layers.functions.patches import padded_size
-from graphrt_numba.layers.geometry import Pooling, pooling_axes
 from graphrt_numba.native.kernel import Work
 from graphrt_numba.quantized.functions.ends import operand, output_of
 from graphrt_numba.quantized.fused import LargestBytes, QuantizedMean
@@ -19,11 +20,12 @@ from graphrt_numba.simd import LANES
 
 
 def _describe(node: Node, per_vector: int) -> tuple[Work, Pool]:
-    images, height, width, channels = node.operands[0].sizes
-    down, across = pooling_axes(cast(Pooling, cast(Wrapper, node.op).layer), (height, width))
-    rows = images * down.out if math.prod(node.outputs[0].sizes) else 0
-    vectors = rows * width * channels / per_vector
-    return Work(rows, cycles=2 * vectors * (down.kernel + across.kernel)), Pool(down, across, channels)
+    pool = describe_pooling(cast(Wrapper, node.op).layer, as_planar(node.operands[0]))
+    down = pool.down
+    across = pool.across
+    rows = pool.images * down.out if math.prod(node.outputs[0].sizes) else 0
+    vectors = rows * across.size * pool.channels / per_vector
+    return Work(rows, cycles=2 * vectors * (down.kernel + across.kernel)), Pool(down, across, pool.channels)
 
 
 def _largest(node: Node, context: Context) -> NativeFunction:

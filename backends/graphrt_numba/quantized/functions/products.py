@@ -1,4 +1,4 @@
-"""Convolution, MatMul and Gemm of levels."""
+"""ConvolutionParams, MatMul and Gemm of levels."""
 
 import math
 from typing import cast
@@ -6,12 +6,12 @@ from typing import cast
 from graphrt import Node, Op
 from graphrt.arithmetic import divide_round_up
 from graphrt.backend import Context, Factory
-from graphrt_numba.common.nodes import required_input
-from graphrt_numba.common.wrapper import as_planar
+from graphrt.backend.channels_last import as_planar
+from graphrt.backend.params.sliding import describe_convolution
+from graphrt.passes.nodes import required_input
 from graphrt_numba.function import NativeFunction, Place
 from graphrt_numba.integer_simd import QUAD_INPUT_FLIP, Dot
 from graphrt_numba.layers.functions.patches import conv_patches, matrix_rows, padded_size
-from graphrt_numba.layers.geometry import describe_convolution
 from graphrt_numba.layers.kernels.conv import Patches
 from graphrt_numba.native.kernel import Work
 from graphrt_numba.quantized.functions.depthwise import add_depthwise

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from graphrt.arithmetic import round_up
+from graphrt.passes.nodes import required_input
 from graphrt.tensor import FLOAT, Array
-from graphrt_numba.common.nodes import required_input
 from graphrt_numba.function import NativeFunction, Place
 from graphrt_numba.layers.functions.casts import input_as
 from graphrt_numba.native.kernel import Work

@@ -1,11 +1,11 @@
 """Dense 3x3 convolution of levels with fewer products. `kernels/winograd.py` explains the squares."""
 
 from graphrt.arithmetic import divide_round_up, round_up
-from graphrt_numba.common.nodes import required_input
+from graphrt.backend.params.sliding import ConvolutionParams
+from graphrt.passes.nodes import required_input
 from graphrt_numba.function import NativeFunction, Place
 from graphrt_numba.integer_simd import VECTOR_BYTES
 from graphrt_numba.layers.functions.patches import padded
-from graphrt_numba.layers.geometry import Convolution
 from graphrt_numba.layers.kernels.padding import Padding
 from graphrt_numba.native.kernel import Work
 from graphrt_numba.quantized.functions.blocks import even_block_size, weights_stay_cached
@@ -25,7 +25,7 @@ def _squares_per_block(panels: Panels, squares: int, threads: int) -> int:
     return even_block_size(panels, total=squares, wanted=tiles * panels.tile.rows, threads=threads)
 
 
-def add_winograd(f: NativeFunction, conv: Convolution) -> None:
+def add_winograd(f: NativeFunction, conv: ConvolutionParams) -> None:
     panels = transformed_panels_of(conv.weights)
     tile = panels.tile
     y, divisors = output_of(f)

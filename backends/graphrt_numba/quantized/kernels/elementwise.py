@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
+from graphrt.backend.params.elementwise import Operation
 from graphrt_numba.common.kernels.byte_moves import load_first_of_bytes, store_first_of_bytes
 from graphrt_numba.common.kernels.scratch import Scratch, floats_of
-from graphrt_numba.common.kernels.strided import Block, Loops, Operation, Strided, block_of, corner_of
+from graphrt_numba.common.kernels.strided import Block, Loops, Strided, block_of, corner_of
 from graphrt_numba.integer_simd import VECTOR_BYTES, look_up
 from graphrt_numba.native.kernel import Kernel
 from graphrt_numba.quantized.kernels.operands import Operand, load_centred, stage_floats, zero_level

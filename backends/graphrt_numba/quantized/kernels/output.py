@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
+from graphrt.backend.params.elementwise import Activation, ActivationKind
 from graphrt_numba.common.kernels.byte_moves import copy_byte_rows, store_first_of_bytes
 from graphrt_numba.common.kernels.vectors import copy_rows
 from graphrt_numba.integer_simd import VECTOR_BYTES, flipped, look_up, to_levels
-from graphrt_numba.layers.kernels.activations import Activation, ActivationKind, activate_floats
+from graphrt_numba.layers.kernels.activations import activate_floats
 from graphrt_numba.simd import (
     LANES,
     Bytes,

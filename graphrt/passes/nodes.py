@@ -1,7 +1,8 @@
 """A node's inputs by their names, which are the parameters of its op's `infer`."""
 
-from graphrt import BackendError, Node, Op, Tensor
-from graphrt.errors import unknown
+from graphrt.errors import BackendError, unknown
+from graphrt.op import Node, Op
+from graphrt.tensor import Tensor
 
 
 def required_input(node: Node, name: str) -> Tensor:
