@@ -1,5 +1,7 @@
 """The head nodes' stated answer to each kind of bad data, worked out by hand."""
 
+import itertools
+
 import numpy as np
 import pytest
 from numpy import inf, nan
@@ -8,8 +10,10 @@ import graphrt
 from graphrt import ops
 from support import BACKENDS, f32, run_op
 from support.graphs import APART
+from support.opencl import OPENCL, needs_opencl
 
-pytestmark = pytest.mark.parametrize("backend", BACKENDS)
+backends = pytest.mark.parametrize("backend", [*BACKENDS, OPENCL])
+host_backends = pytest.mark.parametrize("backend", BACKENDS)
 
 METHODS = ["hard", "soft_linear", "soft_gaussian", "matrix_linear", "matrix_gaussian"]
 POOLS = [
@@ -32,10 +36,12 @@ def detect(backend, scores, loc=0, **attributes):
     ].tolist()
 
 
+@backends
 def test_detection_output_scores(backend):
     assert detect(backend, [0.5, nan, inf, 0.5], score_threshold=-1) == [[inf, 40], [0.5, 0], [0.5, 60]]
 
 
+@backends
 @pytest.mark.parametrize("value", [nan, inf])
 def test_detection_output_drops_a_broken_box_before_clipping_and_top_k(backend, value):
     loc = [[0, 0, value, 0], [0] * 4, [0] * 4, [0] * 4]
@@ -55,7 +61,13 @@ def selected(backend, kind, scores, boxes=APART, most=9, **attributes):
     ].tolist()
 
 
-suppressors = pytest.mark.parametrize("kind", [*METHODS, ops.NonMaxSuppression, ops.NMSRotated])
+suppressors = pytest.mark.parametrize(
+    ("backend", "kind"),
+    [
+        *itertools.product(BACKENDS, [*METHODS, ops.NonMaxSuppression, ops.NMSRotated]),
+        *(pytest.param("opencl", kind, marks=needs_opencl) for kind in ("hard", ops.NonMaxSuppression)),
+    ],
+)
 
 
 @suppressors
@@ -75,30 +87,39 @@ def test_tiny_top_k(backend, kind):
     assert [selected(backend, kind, [1, 3, 2, 1], most=most) for most in (0, 1)] == [[], [1]]
 
 
+@host_backends
 @pytest.mark.parametrize("method", ["soft_linear", "matrix_linear"])
 def test_a_decay_that_gives_nan_drops_the_candidate(backend, method):
     assert selected(backend, method, [inf, inf], APART[[0, 0]]) == [0]
 
 
+@host_backends
 def test_a_decayed_logit_rises_above_earlier_ones(backend):
     # Box 2 covers three quarters of box 0, so its -4 becomes -1 and passes box 1.
     boxes = [[0, 0, 8, 8], [20, 0, 30, 10], [0, 0, 8, 6]]
     assert selected(backend, "soft_linear", [-0.5, -2, -4], boxes, score_threshold=-9, keep_top_k=2) == [0, 2]
 
 
-def test_equal_scores_go_to_the_lower_box_then_class_level_and_row(backend):
+@backends
+def test_equal_scores_go_to_the_lower_box_then_class(backend):
     rows, indices, _ = run_op(backend, ops.MulticlassNMS(), APART[None, :2], np.ones((1, 2, 2), "f4"))
     assert (indices.tolist(), rows[:, 5].tolist()) == ([0, 0, 1, 1], [0, 1, 0, 1])
+
+
+@host_backends
+def test_equal_scores_go_to_the_lower_level_and_row(backend):
     rois = np.insert(APART, 0, 0, axis=1)
     levels = rois[2:], f32([1, 1]), np.int32([2]), rois[:2], f32([nan, 1]), np.int32([2])
     assert run_op(backend, ops.CollectProposals(keep_top_k=9), *levels)[0][:, 1].tolist() == [40, 60, 20]
 
 
+@backends
 def test_nan_and_infinity_flow_through_box_decode(backend):
     decoded = run_op(backend, ops.BoxDecode(image_size=[50, 50]), APART[:2], f32([[0, 0, nan, 0], [inf, 0, 0, 0]]))
     np.testing.assert_array_equal(decoded, [[nan, 0, nan, 10], [50, 0, 50, 10]])
 
 
+@backends
 @pools
 @pytest.mark.parametrize("value", [nan, inf])
 def test_nan_and_infinity_flow_through_pooling(backend, op, value):
@@ -109,6 +130,7 @@ def test_nan_and_infinity_flow_through_pooling(backend, op, value):
     assert np.isfinite(second)
 
 
+@backends
 @pools
 @pytest.mark.parametrize("image", [-1, 2, 0.5, nan, inf, 3e9])
 def test_a_roi_of_no_image_is_an_error(backend, op, image):
@@ -118,6 +140,7 @@ def test_a_roi_of_no_image_is_an_error(backend, op, image):
         run_op(backend, op.named("pool"), ONES, f32([[0, 0, 0, 1, 1], [image, 0, 0, 1, 1]]))
 
 
+@backends
 @pools
 @pytest.mark.parametrize("corner", [nan, inf, -inf, 2.0**26, -1e30])
 def test_a_corner_that_is_not_finite_or_too_large_is_an_error(backend, op, corner):
@@ -125,6 +148,7 @@ def test_a_corner_that_is_not_finite_or_too_large_is_an_error(backend, op, corne
         run_op(backend, op.named("pool"), ONES, f32([[0, 0, 0, 1, 1], [1, 0, 0, corner, 1]]))
 
 
+@backends
 @pytest.mark.parametrize("side", [1000, 2**24])
 def test_a_huge_roi_costs_no_more_than_the_map(backend, side):
     # Samples lie at 0.5, 1.5, ...; four a side are on the map, of side^2 in all.
@@ -133,25 +157,34 @@ def test_a_huge_roi_costs_no_more_than_the_map(backend, side):
     np.testing.assert_allclose([run_op(backend, op, ONES, rois).item() for op in POOLS], expected, rtol=1e-5)
 
 
+@backends
 @pytest.mark.parametrize("counts", [[1, 2], [5, -1]])
 def test_row_counts_must_add_up(backend, counts):
     with pytest.raises(graphrt.InputError, match=r"row_counts is .* add up to the 4 rows"):
         run_op(backend, ops.MulticlassNMS(), APART, np.ones((4, 1), "f4"), np.int32(counts))
+
+
+@host_backends
+@pytest.mark.parametrize("counts", [[1, 2], [5, -1]])
+def test_a_levels_counts_must_add_up(backend, counts):
     with pytest.raises(graphrt.InputError, match=r"counts of level 0 is .* add up to the 4 rows"):
         run_op(backend, ops.CollectProposals(keep_top_k=1), np.zeros((4, 5), "f4"), np.ones(4, "f4"), np.int32(counts))
 
 
+@host_backends
 def test_a_rois_image_must_agree_with_counts(backend):
     with pytest.raises(graphrt.InputError, match="roi row 3 of level 0 names image 0, but counts says 1"):
         run_op(backend, ops.CollectProposals(keep_top_k=1), np.zeros((4, 5), "f4"), np.ones(4, "f4"), np.int32([3, 1]))
 
 
+@backends
 @pytest.mark.parametrize("threshold", [-0.1, 1.5, nan])
 def test_an_iou_input_out_of_range_is_an_error(backend, threshold):
     with pytest.raises(graphrt.InputError, match=r"iou_threshold is .* from 0 to 1"):
         run_op(backend, ops.NonMaxSuppression(), APART[None], np.ones((1, 1, 4), "f4"), np.int64(1), f32(threshold))
 
 
+@host_backends
 @pytest.mark.parametrize(
     ("make", "shapes", "message"),
     [

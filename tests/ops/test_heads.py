@@ -10,6 +10,7 @@ from graphrt import ops
 from graphrt.backend.params.heads import head_params
 from graphrt.formats import zoo
 from support import BACKENDS, SHARED, f32, needs_shared, published, run_op
+from support.opencl import OPENCL
 
 THIRD = math.log(3)  # Its sigmoid is 0.75.
 ANCHORS = {"strides": [8], "anchors": [2, 2, 10, 20]}
@@ -89,7 +90,7 @@ BY_HAND = {
 }
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", [*BACKENDS, OPENCL])
 @pytest.mark.parametrize("form", ["NCHW", "NHWC", "five", "rows", "columns"])
 @pytest.mark.parametrize("name", BY_HAND)
 def test_by_hand(name, form, backend):
@@ -109,7 +110,7 @@ def test_by_hand(name, form, backend):
     assert counts.tolist() == [0, 1]
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", [*BACKENDS, OPENCL])
 @pytest.mark.parametrize(("dtype", "zero"), [(np.int8, -28), (np.uint8, 100)])
 def test_the_threshold_is_strict_on_quantised_scores(backend, dtype, zero):
     op = ops.PlainDecode(
@@ -120,7 +121,7 @@ def test_the_threshold_is_strict_on_quantised_scores(backend, dtype, zero):
     assert (boxes.tolist(), scores.tolist()) == ([[1.5, 0.75, 2.5, 1.25]], [[17 / 64, 0]])
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", [*BACKENDS, OPENCL])
 def test_quantised_extras_of_their_own_reach_the_rows_of_the_nms(backend):
     head = ops.PlainDecode(
         scores="probabilities",
@@ -149,7 +150,7 @@ def test_a_group_has_four_fields_unless_there_are_extras():
     assert groups[1].field("extras").start == 10 * 5
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", [*BACKENDS, OPENCL])
 @pytest.mark.parametrize("pixel_offset", [False, True])
 def test_an_iou_threshold_of_one_suppresses_nothing(backend, pixel_offset):
     rng = np.random.default_rng(0)

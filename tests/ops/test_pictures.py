@@ -7,11 +7,12 @@ from PIL import Image
 
 from graphrt import GraphError, Input, ops
 from support import BACKENDS, SHARED, needs_shared, published, run_op
+from support.opencl import OPENCL
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (60, 84, 3), np.uint8)
 OPENCV = {"nearest": "NEAREST", "linear": "LINEAR", "cubic": "CUBIC", "area": "AREA", "lanczos": "LANCZOS4"}
 PILLOW = {"pillow_linear": "BILINEAR", "pillow_cubic": "BICUBIC", "pillow_lanczos": "LANCZOS"}
-pytestmark = pytest.mark.parametrize("backend", BACKENDS)
+pytestmark = pytest.mark.parametrize("backend", [*BACKENDS, OPENCL])
 
 
 def prepared(backend, pixels=PIXELS, **attributes):

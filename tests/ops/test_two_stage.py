@@ -5,6 +5,7 @@ import pytest
 
 import graphrt
 from support import BACKENDS
+from support.opencl import OPENCL
 
 # (image, level, row, column, class, evidence). Each fills the anchor of its cell.
 OBJECTS = [(0, 3, 6, 9, 1, 1.0), (0, 4, 10, 10, 2, 0.75), (2, 3, 20, 4, 2, 1.0)]
@@ -23,10 +24,11 @@ def planted():
     return inputs
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", [*BACKENDS, OPENCL])
 @pytest.mark.parametrize("options", [{}, {"optimize": False}, {"debug_memory": True}], ids=str)
 def test_a_batch_equals_three_single_runs(backend, options):
-    model = graphrt.compile(graphrt.load("two_stage"), backend, fallback=False, **options)
+    lacks_an_op = backend == "opencl"  # CollectProposals, which then runs on the host between two steps on the device.
+    model = graphrt.compile(graphrt.load("two_stage"), backend, fallback=lacks_an_op, **options)
     inputs = planted()
     batch = model.run(inputs)
     assert batch["counts"].tolist() == [2, 0, 1]
@@ -34,4 +36,4 @@ def test_a_batch_equals_three_single_runs(backend, options):
     expected = [[60, 36, 92, 68, score, 1], [136, 136, 200, 200, weaker, 2], [20, 148, 52, 180, score, 2]]
     np.testing.assert_allclose(batch["detections"], expected, atol=1e-4)
     singles = [model.run({name: array[[image]] for name, array in inputs.items()})["detections"] for image in range(3)]
-    np.testing.assert_allclose(batch["detections"], np.concatenate(singles), atol=1e-6 * (backend == "numpy"))
+    np.testing.assert_allclose(batch["detections"], np.concatenate(singles), atol=1e-6 * (backend != "numba"))
