@@ -25,6 +25,7 @@ class Device(MemorySpace):
         self.is_cpu = bool(device.type & cl.device_type.CPU) and not device.type & cl.device_type.GPU
         self.largest_group: int = min(device.max_work_group_size, device.max_work_item_sizes[0])
         """The most work items of a work group."""
+        self.float_lanes: int = device.preferred_vector_width_float
         self.local_bytes: int = device.local_mem_size
         self.alignment = max(MemorySpace.alignment, device.mem_base_addr_align // 8)
         self._device = device
