@@ -90,7 +90,7 @@ kernel void pool_rois(IN(float, map), IN(float, rois), OUT(float, y), Binning bi
 
     // Position-sensitive bins take turns along the map's channels. Otherwise each bin reads all of them.
     int turns = binning.kind == POSITION_SENSITIVE ? bins : 1;
-    int8 own_channels = min(first_channel + (int8)(0, 1, 2, 3, 4, 5, 6, 7), channels - 1);
+    int8 own_channels = min(first_channel + (int8)(0, 1, 2, 3, 4, 5, 6, 7), (int8)(channels - 1));
     int8 planes = (own_channels * turns + bin % turns) * height * width;
     global const float *image = map + (int)rois[5 * roi] * channels * turns * height * width;
 
