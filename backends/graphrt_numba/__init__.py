@@ -13,8 +13,8 @@ from graphrt.backend.function_helpers import create_if, create_loop
 from graphrt_numba.detection.fusion import fuse_suppression, post_process_bytes
 from graphrt_numba.discovery import all_functions
 from graphrt_numba.function import chain
-from graphrt_numba.layers.fused import ChannelsLast
-from graphrt_numba.layers.fusion import fuse_gemm_activations, fuse_separable, stack_concats
+from graphrt_numba.layers.fused import ActivatedGemm, ChannelsLast
+from graphrt_numba.layers.fusion import fuse_separable, stack_concats
 from graphrt_numba.layers.layout import own_layouts
 from graphrt_numba.layers.merging import merge_convolutions
 from graphrt_numba.layers.splitting import split_max_pools
@@ -33,8 +33,7 @@ backend = Backend(
         fuse_quantized,
         post_process_bytes,
         split_max_pools,
-        partial(fuse_epilogues, kind=ChannelsLast),
-        fuse_gemm_activations,
+        partial(fuse_epilogues, kind=ChannelsLast, gemm_kind=ActivatedGemm),
         fuse_separable,
         stack_concats,
         fuse_suppression,

@@ -5,7 +5,7 @@ from graphrt.attributes import Above, AtLeast, AtMost, Length
 from graphrt.backend.api import API_VERSION, Backend, Blame, Buffer, Context, Factory, Function, Run
 from graphrt.backend.channels_last import ChannelsLast
 from graphrt.backend.device import DeviceBuffer, DeviceFunction, DeviceRun, MemorySpace, Queue
-from graphrt.backend.epilogues import fuse_epilogues
+from graphrt.backend.epilogues import ActivatedGemm, fuse_epilogues
 from graphrt.backend.layout import to_channels_last
 from graphrt.backend.numpy_function import NumpyFunction, from_numpy
 from graphrt.passes.regions import Region, merge_regions, subgraph
@@ -15,6 +15,7 @@ from graphrt.tensor import expect
 __all__ = [
     "API_VERSION",
     "Above",
+    "ActivatedGemm",
     "AtLeast",
     "AtMost",
     "Backend",

@@ -4,33 +4,58 @@ from collections.abc import Callable
 
 from graphrt import ops
 from graphrt.backend.channels_last import ChannelsLast
-from graphrt.backend.params.elementwise import activation_of
+from graphrt.backend.params.elementwise import Activation, activation_of
 from graphrt.backend.params.sliding import CONVOLUTION_OPS
 from graphrt.graph import Graph
-from graphrt.op import Node
+from graphrt.op import Node, Op
 from graphrt.passes.nodes import rebuilt
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
+from graphrt.tensor import Tensor
 
 
-def fuse_epilogues(graph: Graph, is_mine: Callable[[Node], bool], kind: type[ChannelsLast]) -> Graph:
-    """Into the convolutions that `to_channels_last` made of this `kind`, where the backend accepts the result."""
+class ActivatedGemm(Op, private=True):
+    """`activation(layer(a, b, c))`. A backend declares a private subclass."""
+
+    layer: ops.Gemm
+    activation: Activation
+
+    @property
+    def label(self) -> str:
+        return self.layer.op_name
+
+    def infer(self, a: Tensor, b: Tensor, c: Tensor | None = None) -> Tensor:
+        return self.layer.infer(a, b, c)
+
+
+def fuse_epilogues(
+    graph: Graph,
+    is_mine: Callable[[Node], bool],
+    kind: type[ChannelsLast],
+    gemm_kind: type[ActivatedGemm] | None = None,
+) -> Graph:
+    """Into the convolutions of this `kind`, and with a `gemm_kind` into Gemms, where the backend accepts the result."""
+
+    def joined(layer: Node, node: Node, activation: Activation | None) -> Node | None:
+        op = layer.op
+        if isinstance(op, kind) and isinstance(op.layer, CONVOLUTION_OPS) and op.activation is None:
+            return rebuilt(layer, op.replace(activation=activation)) if activation else _with_residual(op, layer, node)
+        if isinstance(op, ops.Gemm) and gemm_kind and activation:
+            return rebuilt(layer, gemm_kind(layer=op, activation=activation))
+        return None
 
     def rule(node: Node, read_once: ReadOnce) -> Replacement:
         activation = activation_of(node)
         if not (activation or isinstance(node.op, ops.Add)) or not is_mine(node):
             return None
-        producers = [x.node for x in node.operands if x.node and read_once(x)]
+        producers = [x.node for x in node.operands if x.node and read_once(x) and is_mine(x.node)]
         # Of two convolutions, the later takes the Add, so that neither is delayed.
         for layer in sorted(producers, key=lambda producer: producer.serial, reverse=True):
-            op = layer.op
-            if not (isinstance(op, kind) and isinstance(op.layer, CONVOLUTION_OPS) and op.activation is None):
-                continue
-            fused = rebuilt(layer, op.replace(activation=activation)) if activation else _with_residual(op, layer, node)
+            fused = joined(layer, node, activation)
             if fused and is_mine(fused):
                 return fused.outputs
         return None
 
-    return rewrite(graph, rule) if any(isinstance(node.op, kind) for node in graph.nodes) else graph
+    return rewrite(graph, rule) if any(isinstance(node.op, (kind, ops.Gemm)) for node in graph.nodes) else graph
 
 
 def _with_residual(op: ChannelsLast, layer: Node, add: Node) -> Node | None:

@@ -1,9 +1,7 @@
 """Private layers, which this backend's passes put in."""
 
 from graphrt import Node, Op, Tensor, backend, ops
-from graphrt.backend.params.elementwise import Activation
 from graphrt.passes.nodes import required_input
-from graphrt_numba.common.wrapper import Wrapper
 
 
 def is_depthwise(op: Op, weights: Tensor) -> bool:
@@ -54,11 +52,5 @@ class Separable(Op, private=True):
         return self.pointwise.infer(between, weights, bias)
 
 
-class ActivatedGemm(Wrapper, private=True):
-    """`activation(layer(a, b, c))`."""
-
-    layer: ops.Gemm
-    activation: Activation
-
-    def infer(self, a: Tensor, b: Tensor, c: Tensor | None = None) -> Tensor:
-        return self.layer.infer(a, b, c)
+class ActivatedGemm(backend.ActivatedGemm, private=True):
+    pass

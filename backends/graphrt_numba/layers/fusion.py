@@ -4,35 +4,16 @@ from collections.abc import Callable
 from typing import cast
 
 from graphrt import Graph, Node, Op, Tensor, ops
-from graphrt.backend.params.elementwise import activation_of
 from graphrt.passes.nodes import rebuilt, required_input
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt_numba.layers import methods
-from graphrt_numba.layers.functions.matrices import has_plain_bias
-from graphrt_numba.layers.fused import ActivatedGemm, ChannelsLast, Separable
+from graphrt_numba.layers.fused import ChannelsLast, Separable
 
 _JOIN_CHANNELS = ops.Concat(axis=3)
 
 
 def _has(graph: Graph, kind: type[Op]) -> bool:
     return any(isinstance(node.op, kind) for node in graph.nodes)
-
-
-def fuse_gemm_activations(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
-    """As the core's `fuse_epilogues` does for a convolution."""
-
-    def rule(node: Node, read_once: ReadOnce) -> Replacement:
-        activation = activation_of(node)
-        if activation is None or not is_mine(node):
-            return None
-        x = required_input(node, "x")
-        gemm = x.node
-        if not (gemm and isinstance(gemm.op, ops.Gemm) and read_once(x) and is_mine(gemm)):
-            return None
-        fused = ActivatedGemm(layer=gemm.op, activation=activation)
-        return rebuilt(gemm, fused).outputs if has_plain_bias(gemm.op, gemm) else None
-
-    return rewrite(graph, rule) if _has(graph, ops.Gemm) else graph
 
 
 def fuse_separable(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:

@@ -114,4 +114,13 @@ def _broadcast_pairs(a_batch: list[int], b_batch: list[int]) -> list[tuple[int, 
     return [(int(a_index), int(b_index)) for a_index, b_index in np.broadcast(a_indices, b_indices)]
 
 
-FUNCTIONS = {ops.MatMul: Factory(_mat_mul, only_float32), ops.Gemm: Factory(_gemm), ActivatedGemm: Factory(_gemm)}
+def _can_activate(node: Node) -> str | None:
+    is_plain = has_plain_bias(cast(ActivatedGemm, node.op).layer, node)
+    return None if is_plain else "applies an activation only to a product plus one value a column"
+
+
+FUNCTIONS = {
+    ops.MatMul: Factory(_mat_mul, only_float32),
+    ops.Gemm: Factory(_gemm),
+    ActivatedGemm: Factory(_gemm, _can_activate),
+}
