@@ -29,7 +29,7 @@ typedef struct {
 // `row` counts the priors through the batch.
 float4 decode_prior(global const float *priors, int row, float4 deltas, Settings settings) {
     int image = settings.has_priors_per_image ? row / settings.priors : 0;
-    int place = image * settings.prior_planes * settings.priors + row % settings.priors;
+    int place = image * settings.prior_planes * settings.priors + remainder_of(row, settings.priors);
     if (settings.has_variances) {
         deltas *= vload4(place + settings.priors, priors);
     }
@@ -62,7 +62,7 @@ kernel void offer_priors(
     }
     bool is_shared = settings.boxes_per_prior == 1;
     int row = is_shared ? box_index : box_index / settings.classes;
-    int first_label = is_shared ? 0 : box_index % settings.classes;
+    int first_label = is_shared ? 0 : remainder_of(box_index, settings.classes);
     int end_label = is_shared ? settings.classes : first_label + 1;
     global const float *scores = conf + row * settings.classes;
     if (settings.best_class_only) {
@@ -102,7 +102,7 @@ kernel void write_prior_detections(
     int image = get_global_id(1);
     FOR_EACH_PLACE(place, first_rows[image + 1] - first_rows[image]) {
         int index = index_of(chosen_keys[chosen_starts[image] + place]);
-        int label = index % settings.classes;
+        int label = remainder_of(index, settings.classes);
         float4 box = vload4(settings.boxes_per_prior == 1 ? index / settings.classes : index, boxes);
         if (settings.clip_after) {
             box = clip_box(box, (float2)(settings.max_x, settings.max_y));

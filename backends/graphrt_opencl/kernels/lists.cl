@@ -21,6 +21,11 @@
 #define ROWS_FOUND 0
 #define HAS_BAD_DATA 1
 
+// Neither is negative. Beside a signed `/` of the same numbers, a signed `%` becomes code that Oclgrind cannot check.
+int remainder_of(int number, int divisor) {
+    return (uint)number % (uint)divisor;
+}
+
 // It falls as the score rises, and is the same for both zeros. The score is not NaN.
 uint rank_of(float score) {
     uint bits = as_uint(score);

@@ -48,7 +48,7 @@ kernel void offer_scores(
     if (!is_above(scores[index], settings.score_threshold)) {
         return;
     }
-    int label = index % settings.classes;
+    int label = remainder_of(index, settings.classes);
     float4 box = vload4(index / settings.indices_per_box, boxes);
     float2 sides = box_sides(box, settings.offset);
     if (label == settings.background || !is_finite_box(box) || fmin(sides.x, sides.y) < settings.min_size) {
@@ -76,7 +76,7 @@ kernel void write_class_detections(
         global float *detection = detections + output_row * (6 + settings.landmark_values);
         vstore4(vload4(index / settings.indices_per_box, boxes), 0, detection);
         detection[4] = scores[index];
-        detection[5] = index % settings.classes;
+        detection[5] = remainder_of(index, settings.classes);
         for (int value = 0; value < settings.landmark_values; value++) {
             detection[6 + value] = landmarks[(size_t)input_row * settings.landmark_values + value];
         }

@@ -35,7 +35,7 @@ kernel void offer_boxes(
     bool has_threshold = given_threshold || !isnan(threshold);
     float least = given_threshold ? *given_threshold : threshold;
     int image = index / boxes_per_image;
-    int number = index % boxes_per_image;
+    int number = remainder_of(index, boxes_per_image);
     for (int list = image * classes; list < (image + 1) * classes; list++) {
         float score = scores[list * boxes_per_image + number];
         if (has_threshold ? is_above(score, least) : !isnan(score)) {
@@ -50,7 +50,7 @@ kernel void write_selected(LISTS(chosen), IN(int, first_rows), OUT(long, selecte
     FOR_EACH_PLACE(place, chosen_counts[list]) {
         global long *row = selected + (size_t)(first_rows[list] + place) * 3;
         row[0] = list / classes;
-        row[1] = list % classes;
+        row[1] = remainder_of(list, classes);
         row[2] = index_of(chosen_keys[chosen_starts[list] + place]) % boxes_per_image;
     }
 }

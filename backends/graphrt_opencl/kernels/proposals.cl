@@ -93,7 +93,7 @@ float4 anchor_at(global const float *anchors, int cell, int anchor, Settings set
     if (settings.anchors_per_map) {
         return vload4(cell * settings.anchors_per_cell + anchor, anchors);
     }
-    float x = (cell % settings.width + settings.cell_offset) * settings.step_x;
+    float x = (remainder_of(cell, settings.width) + settings.cell_offset) * settings.step_x;
     float y = (cell / settings.width + settings.cell_offset) * settings.step_y;
     return (settings.transposed ? (float4)(y, x, y, x) : (float4)(x, y, x, y)) + vload4(anchor, anchors);
 }
@@ -122,9 +122,9 @@ kernel void offer_anchors(
         return;
     }
     int image = index / per_image;
-    int number = index % per_image;
+    int number = remainder_of(index, per_image);
     int cell = number / settings.anchors_per_cell;
-    int anchor = number % settings.anchors_per_cell;
+    int anchor = remainder_of(number, settings.anchors_per_cell);
     global const float *info = info_of(im_info, image, settings);
     float2 image_size = image_size_of(info, settings);
     float2 least_sides = least_sides_of(info, settings);

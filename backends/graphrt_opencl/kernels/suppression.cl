@@ -8,7 +8,9 @@
 // is no table of all pairs. A mask holds for one threshold, so a tile ends early where `eta` lowers the threshold.
 
 #include "lists.cl"
-#include "boxes.cl"
+
+// As in boxes.cl: the NumPy backend rounds each product.
+#pragma OPENCL FP_CONTRACT OFF
 
 // The bits of a mask.
 #define LARGEST_TILE 32
@@ -32,35 +34,52 @@ typedef struct {
     int background;        // leaving this one out.
 } Groups;
 
-float area_of(float4 box, float offset) {
-    float2 sides = box_sides(box, offset);
-    return sides.x * sides.y;
+// Not a float4, as Oclgrind's check for uninitialised values crashes on comparisons among a vector's own elements.
+typedef struct {
+    float x1;
+    float y1;
+    float x2;
+    float y2;
+} Box;
+
+Box box_at(global const float *boxes, size_t place) {
+    Box box = {boxes[4 * place], boxes[4 * place + 1], boxes[4 * place + 2], boxes[4 * place + 3]};
+    return box;
 }
 
-bool is_flipped(float4 box) {
-    return box.z < box.x || box.w < box.y;
+bool is_finite(Box box) {
+    return isfinite(box.x1) && isfinite(box.y1) && isfinite(box.x2) && isfinite(box.y2);
+}
+
+bool is_flipped(Box box) {
+    return box.x2 < box.x1 || box.y2 < box.y1;
+}
+
+float area_of(Box box, float offset) {
+    return (box.x2 - box.x1 + offset) * (box.y2 - box.y1 + offset);
 }
 
 // Both boxes are finite. `demands` is null, or the least width and height that the boxes must have in common, and
 // then the x and y that the centre of that part must be below.
-bool suppresses(float4 box, float4 other, float threshold, Rules rules, global const float *demands) {
-    float2 near_corner = max(box.lo, other.lo);
-    float2 far_corner = min(box.hi, other.hi);
-    float2 sides = fmax(far_corner - near_corner + rules.offset, 0.0f);
+bool suppresses(Box box, Box other, float threshold, Rules rules, global const float *demands) {
+    float left = max(box.x1, other.x1);
+    float top = max(box.y1, other.y1);
+    float width = fmax(min(box.x2, other.x2) - left + rules.offset, 0.0f);
+    float height = fmax(min(box.y2, other.y2) - top + rules.offset, 0.0f);
     if (demands) {
-        float2 centre = near_corner + sides * 0.5f;
-        if (sides.x < demands[0] || sides.y < demands[1] || centre.x >= demands[2] || centre.y >= demands[3]) {
+        bool is_too_small = width < demands[0] || height < demands[1];
+        if (is_too_small || left + width * 0.5f >= demands[2] || top + height * 0.5f >= demands[3]) {
             return true;
         }
     }
     if (rules.empty_collide && area_of(box, rules.offset) == 0 && area_of(other, rules.offset) == 0) {
         return true;
     }
-    float common = sides.x * sides.y;
+    float common = width * height;
     if (common == 0) {
         return false;
     }
-    if (rules.gap_separates && (box.x > other.z || box.y > other.w || other.x > box.z || other.y > box.w)) {
+    if (rules.gap_separates && (box.x1 > other.x2 || box.y1 > other.y2 || other.x1 > box.x2 || other.y1 > box.y2)) {
         return false;
     }
     if (rules.flipped_survive && (is_flipped(box) || is_flipped(other))) {
@@ -73,7 +92,8 @@ bool is_in_group(ulong key, int group, Groups groups) {
     if (groups.groups_per_list == 1) {
         return true;
     }
-    return foreground_number(index_of(key) % groups.classes, groups.background) == group % groups.groups_per_list;
+    int label = index_of(key) % groups.classes;
+    return foreground_number(label, groups.background) == remainder_of(group, groups.groups_per_list);
 }
 
 // What the tile's masks decide.
@@ -99,23 +119,24 @@ Verdict decide(uint beaten, local const uint *rivals, int length, int vacancies,
     return verdict;
 }
 
-// Gives a list of `kept` for each group, in rank order. A box that is not finite takes up a place among the top k but is
-// never kept. `demands` has a row for each list. It is optional, as are `given_limit` and `given_threshold`.
+// Gives a list of `kept` for each group, in rank order. A box that is not finite takes up a place among the top k, but
+// is never kept. `demands` has a row for each list. It is optional, as are `given_limit` and `given_threshold`.
 kernel void suppress_overlaps(
     LISTS(ranked), IN(float, boxes), IN(float, demands), IN(long, given_limit), IN(float, given_threshold),
     LISTS(kept), INOUT(float, kept_boxes), Rules rules, Groups groups
 ) {
     OPEN_LISTS(ranked); OPEN(boxes); OPEN(demands); OPEN(given_limit); OPEN(given_threshold);
     OPEN_LISTS(kept); OPEN(kept_boxes);
-    local float4 tile_boxes[LARGEST_TILE];
+    local Box tile_boxes[LARGEST_TILE];
     local uint rivals[LARGEST_TILE];
     local uint beaten;
 
     // The work items of one slot share its candidate's comparisons. The first of them, in lane 0, does the rest.
     int tile = min((int)get_local_size(0), LARGEST_TILE);
-    int slot = get_local_id(0) % tile;
-    int lane = get_local_id(0) / tile;
-    int lanes = get_local_size(0) / tile;
+    int item = get_local_id(0);
+    int slot = remainder_of(item, tile);
+    int lane = item / tile;
+    int lanes = (int)get_local_size(0) / tile;
 
     int group = get_global_id(1);
     int list = group / groups.groups_per_list;
@@ -131,19 +152,19 @@ kernel void suppress_overlaps(
     while (first < count && kept_count < limit) {
         int length = min(tile, count - first);
         ulong key = keys[first + min(slot, length - 1)];
-        float4 box = vload4(index_of(key) / groups.indices_per_box, boxes);
+        Box box = box_at(boxes, index_of(key) / groups.indices_per_box);
         if (lane == 0) {
             tile_boxes[slot] = box;
             rivals[slot] = 0;
         }
-        if (get_local_id(0) == 0) {
+        if (item == 0) {
             beaten = 0;
         }
         barrier(CLK_LOCAL_MEM_FENCE);
 
-        bool is_beaten = slot >= length || !is_finite_box(box) || !is_in_group(key, group, groups);
+        bool is_beaten = slot >= length || !is_finite(box) || !is_in_group(key, group, groups);
         for (int place = lane; place < kept_count && !is_beaten; place += lanes) {
-            is_beaten = suppresses(vload4(first_kept + place, kept_boxes), box, threshold, rules, own_demands);
+            is_beaten = suppresses(box_at(kept_boxes, first_kept + place), box, threshold, rules, own_demands);
         }
         if (is_beaten) {
             atomic_or(&beaten, 1u << slot);
@@ -166,14 +187,14 @@ kernel void suppress_overlaps(
         if (lane == 0 && verdict.staying >> slot & 1) {
             int place = first_kept + kept_count + popcount(verdict.staying & ((1u << slot) - 1));
             kept_keys[place] = key;
-            vstore4(box, place, kept_boxes);
+            vstore4((float4)(box.x1, box.y1, box.x2, box.y2), place, kept_boxes);
         }
         kept_count += popcount(verdict.staying);
         first += verdict.decided;
         threshold = verdict.threshold;
         barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
     }
-    if (get_local_id(0) == 0) {
+    if (item == 0) {
         kept_starts[group] = first_kept;
         kept_counts[group] = kept_count;
     }
