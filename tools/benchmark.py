@@ -6,18 +6,19 @@ from importlib import import_module
 from pathlib import Path
 
 SUITES = ("networks", "quantized", "tflite", "pipelines", "nodes", "scaling", "startup")
-WITH_TORCH = ("ultralytics_predict",)
+ON_REQUEST = ("opencl", "ultralytics_predict")
+"""These need an OpenCL device, and PyTorch."""
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "suites", nargs="*", metavar="SUITE", help=f"by default {', '.join(SUITES)}; also {WITH_TORCH[0]}"
+        "suites", nargs="*", metavar="SUITE", help=f"by default {', '.join(SUITES)}; also {', '.join(ON_REQUEST)}"
     )
     parser.add_argument("--models", type=Path, default=Path(__file__).parents[2] / "shared/models")
     parser.add_argument("--rounds", type=int, default=15, help="turns that each runtime gets")
     arguments = parser.parse_args()
-    if unknown := set(arguments.suites) - {*SUITES, *WITH_TORCH}:
+    if unknown := set(arguments.suites) - {*SUITES, *ON_REQUEST}:
         parser.error(f"unknown suite {', '.join(unknown)}")
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     for suite in arguments.suites or SUITES:

@@ -2,6 +2,7 @@
 
 import statistics
 import tempfile
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from graphrt import ops
 from published import read_published
 
 ONNX = ("ultraface_rfb_320", "yunet_n_dynamic", "yolox_nano", "picodet_xs_320", "blazeface_back_tf")
-_OPENCV = ("wechat_qr_ssd", "yuface_ssd_v1", "yolo_fastest_1_1")
+OPENCV = ("wechat_qr_ssd", "yuface_ssd_v1", "yolo_fastest_1_1")
 
 
 def _write_vgg16(path: Path) -> dict[str, np.ndarray]:
@@ -29,22 +30,26 @@ def _write_vgg16(path: Path) -> dict[str, np.ndarray]:
     return {"x": rng.standard_normal((1, 3, 300, 300), np.float32)}
 
 
+def assert_agree(path: Path, outputs: Iterable[np.ndarray], peer_outputs: Iterable[np.ndarray], what: str) -> None:
+    for ours, theirs in zip(outputs, peer_outputs, strict=True):
+        if path.suffix == ".prototxt":  # OpenCV pads its detections with zeros,
+            theirs = theirs.reshape(-1, 7)[theirs.reshape(-1, 7)[:, 2] > 0]
+        elif path.suffix == ".cfg":  # and zeroes low class scores.
+            ours[:, 5:] *= ours[:, 5:] > 0.2
+        np.testing.assert_allclose(ours, theirs, 2e-3, 2e-3, err_msg=what)
+
+
 def _compare(name: str, path: Path, inputs: dict[str, np.ndarray], threads: int, rounds: int) -> float:
     runners = {"graphrt": partial(graphrt.compile(graphrt.load(path), threads=threads).run, inputs)}
     peers = network_peers.onnx_peers if path.suffix == ".onnx" else network_peers.opencv_peers
     for peer, run in peers(path, inputs, threads).items():
-        for ours, theirs in zip(runners["graphrt"]().values(), run(), strict=True):
-            if path.suffix == ".prototxt":  # OpenCV pads its detections with zeros,
-                theirs = theirs.reshape(-1, 7)[theirs.reshape(-1, 7)[:, 2] > 0]
-            elif path.suffix == ".cfg":  # and zeroes low class scores.
-                ours[:, 5:] *= ours[:, 5:] > 0.2
-            np.testing.assert_allclose(ours, theirs, 2e-3, 2e-3, err_msg=f"{name} in {peer}")
+        assert_agree(path, runners["graphrt"]().values(), run(), f"{name} in {peer}")
         runners[peer] = run
     return print_row([name, threads], interleaved(runners, rounds))
 
 
 def run(models: Path, rounds: int) -> None:
-    for names in (ONNX, _OPENCV):
+    for names in (ONNX, OPENCV):
         print_header("model", "threads")
         means = []
         for threads in (1, 2):
