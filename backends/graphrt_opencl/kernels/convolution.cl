@@ -80,11 +80,12 @@ bool find_shift(Axis axis, int phase, int tap, int *shift) {
     return is_whole;
 }
 
-#define ADD_PRODUCTS(step, input)                                         \
-    {                                                                     \
-        floats factors[VECTORS];                                          \
-        EACH(v, VECTORS) factors[v] = load_floats(weights + (step) * PANEL + v * WIDTH); \
-        EACH(i, PIXELS) EACH(v, VECTORS) sums[i][v] += input * factors[v]; \
+// `input` is pixel i's value in that channel.
+#define ADD_PRODUCTS(channel, input)                                                        \
+    {                                                                                       \
+        floats factors[VECTORS];                                                            \
+        EACH(v, VECTORS) factors[v] = load_floats(weights + (channel) * PANEL + v * WIDTH); \
+        EACH(i, PIXELS) EACH(v, VECTORS) sums[i][v] += input * factors[v];                  \
     }
 
 __attribute__((always_inline))

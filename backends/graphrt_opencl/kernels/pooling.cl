@@ -44,7 +44,8 @@ kernel void pool(IN(float, x), OUT(float, y), Windows w, int takes_max, int padd
         global const float *line = x + input_row_at(w, place, row);
         for (int tap_column = 0; tap_column < w.across.taps; tap_column++) {
             int column = input_of(w.across, place.column, tap_column);
-            if (is_inside(w.across, column)) result = joined(result, load_floats(line + column * w.channels), takes_max);
+            if (!is_inside(w.across, column)) continue;
+            result = joined(result, load_floats(line + column * w.channels), takes_max);
         }
     }
     store_result(y, result, w, place, takes_max, padding_counts);

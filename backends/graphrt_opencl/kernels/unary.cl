@@ -15,6 +15,17 @@ floats softplus(floats x) {
     return fmax(x, 0.0f) + log1p(exp(-fabs(x)));
 }
 
+// Lane by lane: PoCL's vector forms get a small angle wrong if another lane has a huge one.
+floats trigonometric(int formula, floats x) {
+    float lanes[WIDTH];
+    store_floats(lanes, x);
+    for (int lane = 0; lane < WIDTH; lane++) {
+        float angle = lanes[lane];
+        lanes[lane] = formula == SIN ? sin(angle) : formula == COS ? cos(angle) : tan(angle);
+    }
+    return load_floats(lanes);
+}
+
 floats evaluate(int formula, floats x, float alpha, float gamma) {
     switch (formula) {
         case ABS: return fabs(x);
@@ -27,14 +38,15 @@ floats evaluate(int formula, floats x, float alpha, float gamma) {
         case SQRT: return sqrt(x);
         case EXP: return exp(x);
         case LOG: return log(x);
-        case SIN: return sin(x);
-        case COS: return cos(x);
-        case TAN: return tan(x);
+        case SIN:
+        case COS:
+        case TAN: return trigonometric(formula, x);
         case ATAN: return atan(x);
         case TANH: return tanh(x);
         case ERF: return erf(x);
         case GELU: return x * (1.0f + erf(x * M_SQRT1_2_F)) / 2.0f;
-        case GELU_TANH: return x * (1.0f + tanh(ROOT_OF_TWO_OVER_PI * (x + 0.044715f * x * x * x))) / 2.0f;
+        // (1 + tanh(u)) / 2 is the sigmoid of 2u, which does not magnify the error of a tanh near -1.
+        case GELU_TANH: return x / (1.0f + exp(-2.0f * ROOT_OF_TWO_OVER_PI * (x + 0.044715f * x * x * x)));
         case SOFTPLUS: return softplus(x);
         case SOFTSIGN: return x / (1.0f + fabs(x));
         case MISH: return x * tanh(softplus(x));
