@@ -8,8 +8,9 @@ import graphrt
 from graphrt import ops
 from support import BACKENDS, f32, run_op
 from support.graphs import APART
+from support.opencl import OPENCL
 
-pytestmark = pytest.mark.parametrize("backend", BACKENDS)
+pytestmark = pytest.mark.parametrize("backend", [*BACKENDS, OPENCL])
 
 INFO = f32([[100, 100, 1]])
 

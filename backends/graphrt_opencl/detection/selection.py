@@ -12,7 +12,8 @@ import numpy as np
 from graphrt import BackendError, Node
 from graphrt.backend import Context
 from graphrt.backend.params.suppression import UNLIMITED, NmsRules, Selection
-from graphrt_opencl.detection.stages import Operand, StagedFunction, struct
+from graphrt_opencl.detection.stages import Operand, StagedFunction
+from graphrt_opencl.detection.structs import as_struct, struct
 from graphrt_opencl.function import Reserved
 from graphrt_opencl.programs import Kernel
 
@@ -20,7 +21,7 @@ _OPEN = Kernel("ranking.cl", "open_lists")
 _MERGE = Kernel("ranking.cl", "merge_runs")
 _JOIN = Kernel("ranking.cl", "join_lists")
 _ADD_UP = Kernel("ranking.cl", "add_up_counts")
-SUPPRESS = Kernel("suppression.cl", "suppress_overlaps")
+_SUPPRESS = Kernel("suppression.cl", "suppress_overlaps")
 
 _MOST_VALUES = 2**29
 """Of an input, and of a set of lists. It leaves an `int` room for the sum of a place and the length of a run."""
@@ -83,7 +84,7 @@ def foreground_classes(selection: Selection) -> int:
 class SelectingFunction(StagedFunction):
     """Each method adds stages, and reserves the scratch for what they give."""
 
-    kernel = SUPPRESS.name
+    kernel = _SUPPRESS.name
 
     def __init__(self, node: Node, context: Context) -> None:
         super().__init__(node, context)
@@ -109,6 +110,12 @@ class SelectingFunction(StagedFunction):
         lists = self._reserve_lists(number, all_rows * lists_per_image * places_per_row, rows * places_per_row)
         sizes = self.images, rows, lists_per_image, places_per_row
         self.for_each(self._ranking(_OPEN), number, *lists.operands, first_rows, *sizes)
+        return lists
+
+    def open_one_list(self, places: int) -> Lists:
+        """An empty list for the whole batch."""
+        lists = self._reserve_lists(1, places, places)
+        self.for_each(self._ranking(_OPEN), 1, *lists.operands, None, 1, places, 1, 1)
         return lists
 
     def sort(self, lists: Lists, limit: int = UNLIMITED, classes: int = 1) -> Lists:
@@ -141,14 +148,6 @@ class SelectingFunction(StagedFunction):
         room = min(limit, ranked.longest)
         kept = self._reserve_lists(number, number * room, room)
         kept_boxes = self.reserve(np.float32, number * room, 4)
-        kernel_rules = struct(
-            iou_threshold=float(rules.iou_threshold),
-            eta=float(rules.eta),
-            offset=float(rules.offset),
-            gap_separates=rules.gap_separates,
-            flipped_survive=rules.flipped_survive,
-            empty_collide=rules.empty_collide,
-        )
         kernel_groups = struct(
             top_k=ranked.longest,
             room=room,
@@ -160,7 +159,7 @@ class SelectingFunction(StagedFunction):
         inputs = *ranked.operands, boxes.corners, demands, given_limit, given_threshold
         outputs = *kept.operands, kept_boxes
         size = self.group_size(_TILE if self.device.is_cpu else _TILE * _GPU_ITEMS_PER_CANDIDATE)
-        self.add_stage(SUPPRESS, [size, number], [size, 1], *inputs, *outputs, kernel_rules, kernel_groups)
+        self.add_stage(_SUPPRESS, [size, number], [size, 1], *inputs, *outputs, as_struct(rules), kernel_groups)
         return kept
 
     def choose_detections(self, selection: Selection, candidates: Lists, boxes: Boxes, rows: int) -> Lists:

@@ -33,8 +33,8 @@ class StagedFunction(OpenCLFunction):
     The last output has a count for each image, and the others are cut to the rows that were found.
     """
 
-    checked: Tensor | None = None
-    """If there is a tensor whose data may be bad, a kernel must say in the report whether it is."""
+    checked: Sequence[Tensor] = ()
+    """The tensors whose data may be bad. If there are any, a kernel must say in the report whether it is."""
 
     def __init__(self, node: Node, context: Context) -> None:
         super().__init__(node, context)
@@ -44,7 +44,7 @@ class StagedFunction(OpenCLFunction):
     def add_stage(self, kernel: Kernel, items: Sequence[int], group: Sequence[int], *operands: Operand) -> None:
         self._stages.append(_Stage(kernel, items, group, operands))
 
-    def explain(self, data: NDArray[Any]) -> None:
+    def explain(self, arrays: list[NDArray[Any]]) -> None:
         """Raises the error for what is wrong with the data of `checked`."""
 
     def bind(self, inputs: Inputs, outputs: Outputs, scratch: DeviceBuffer, queue: CommandQueue) -> DeviceRun:
@@ -63,23 +63,16 @@ class StagedFunction(OpenCLFunction):
             for stage in self._stages
         ]
         launch_all = in_turn(*launches)
-        checked = None if self.checked is None else buffer_of(self.checked)
-        report = self.report.within(scratch).first_rows(1 if checked is None else 2)
+        checked = [buffer_of(tensor) for tensor in self.checked]
+        report = self.report.within(scratch).first_rows(2 if checked else 1)
         *with_rows, counts = outputs
 
         def run() -> list[DeviceBuffer]:
             launch_all()
             entries = queue.read(report).tolist()
-            if checked is not None and entries[_HAS_BAD_DATA]:
-                self.explain(queue.read(checked))
-                raise BackendError(f"{self.kernel} found bad data where the host finds none")
+            if checked and entries[_HAS_BAD_DATA]:
+                self.explain([queue.read(buffer) for buffer in checked])
+                raise BackendError("the device finds its data bad, but the host does not")
             return [*(output.first_rows(entries[_ROWS_FOUND]) for output in with_rows), counts]
 
         return run
-
-
-def struct(**fields: float) -> NDArray[Any]:
-    """For a kernel's struct with these fields in this order. An int or a bool is an `int`, and a float a `float`."""
-    dtype = [(name, np.float32 if isinstance(value, float) else np.int32) for name, value in fields.items()]
-    with np.errstate(over="ignore"):
-        return np.array(tuple(fields.values()), dtype)

@@ -17,3 +17,10 @@ def as_struct(values: NamedTuple) -> NDArray[Any]:
 def _layout(kind: type) -> np.dtype[np.void]:
     members = get_type_hints(kind).items()
     return np.dtype([(name, np.float32 if hint is float else np.int32) for name, hint in members])
+
+
+def struct(**members: float) -> NDArray[Any]:
+    """For a struct with these members in this order: a `float` for a Python float, else an `int`."""
+    layout = [(name, np.float32 if isinstance(value, float) else np.int32) for name, value in members.items()]
+    with np.errstate(over="ignore"):
+        return np.array(tuple(members.values()), layout)

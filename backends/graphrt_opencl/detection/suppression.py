@@ -12,7 +12,7 @@ from graphrt.backend.checks import check_counts, check_iou_threshold
 from graphrt.backend.function_helpers import create_detection_output, create_multiclass_nms, create_non_max_suppression
 from graphrt.backend.params.suppression import BoxForm, DetectionOutputParams, MulticlassParams, NmsParams, NmsRules
 from graphrt_opencl.detection.selection import Boxes, SelectingFunction, foreground_classes, refuse_too_many
-from graphrt_opencl.detection.stages import struct
+from graphrt_opencl.detection.structs import struct
 from graphrt_opencl.programs import Kernel
 
 _OFFER_PRIORS = Kernel("detection_output.cl", "offer_priors")
@@ -73,7 +73,7 @@ class MulticlassNms(SelectingFunction):
         landmarks = node.input("landmarks")
         detections, indices, _ = node.outputs
         selection = params.selection
-        self.checked = row_counts
+        self.checked = [] if row_counts is None else [row_counts]
         self._all_rows = math.prod(scores.sizes[:-1])
         most_rows = scores.sizes[-2]  # Of one image.
         boxes = Boxes(corners, indices_per_box=selection.classes if corners.sizes[-1] == 4 else 1)
@@ -99,8 +99,8 @@ class MulticlassNms(SelectingFunction):
         chosen = self.choose_detections(selection, candidates, boxes, most_rows)
         self.write_rows(_WRITE_CLASS_DETECTIONS, chosen, corners, scores, landmarks, detections, indices, settings)
 
-    def explain(self, data: NDArray[Any]) -> None:
-        check_counts(data, self._all_rows, "row_counts")
+    def explain(self, arrays: list[NDArray[Any]]) -> None:
+        check_counts(arrays[0], self._all_rows, "row_counts")
 
 
 class NonMaxSuppression(SelectingFunction):
@@ -113,7 +113,7 @@ class NonMaxSuppression(SelectingFunction):
         selected, _ = node.outputs
         _, classes, boxes_per_image = scores.sizes
         box_count = self.images * boxes_per_image
-        self.checked = given_iou_threshold
+        self.checked = [] if given_iou_threshold is None else [given_iou_threshold]
         # The output's capacity already follows the limit, be that the attribute, a constant or not yet known.
         limit = selected.room[0] // max(self.images * classes, 1)
 
@@ -133,8 +133,8 @@ class NonMaxSuppression(SelectingFunction):
         )
         self.write_rows(_WRITE_SELECTED, chosen, selected, classes, boxes_per_image)
 
-    def explain(self, data: NDArray[Any]) -> None:
-        check_iou_threshold(data)
+    def explain(self, arrays: list[NDArray[Any]]) -> None:
+        check_iou_threshold(arrays[0])
 
 
 def _refuse_other_methods(node: Node) -> str | None:

@@ -50,3 +50,18 @@ int index_of(ulong key) {
 int foreground_number(int label, int background) {
     return background >= 0 && label > background ? label - 1 : label;
 }
+
+// The last image that starts at the row or before it.
+int image_of_row(global const int *first_rows, int images, int row) {
+    int low = 0;
+    int high = images;
+    while (high - low > 1) {
+        int middle = (low + high) / 2;
+        if (first_rows[middle] <= row) {
+            low = middle;
+        } else {
+            high = middle;
+        }
+    }
+    return low;
+}

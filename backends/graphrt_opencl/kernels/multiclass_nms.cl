@@ -17,21 +17,6 @@ typedef struct {
     float min_size;
 } Settings;
 
-// The last image that starts at the row or before it.
-int image_of_row(global const int *first_rows, int images, int row) {
-    int low = 0;
-    int high = images;
-    while (high - low > 1) {
-        int middle = (low + high) / 2;
-        if (first_rows[middle] <= row) {
-            low = middle;
-        } else {
-            high = middle;
-        }
-    }
-    return low;
-}
-
 // A work item takes one score. Without `first_rows`, all images have as many rows.
 kernel void offer_scores(
     IN(float, boxes), IN(float, scores), IN(int, first_rows), LISTS(candidates), OUT(int, report), Settings settings
