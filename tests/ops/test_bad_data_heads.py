@@ -101,13 +101,9 @@ def test_a_decayed_logit_rises_above_earlier_ones(backend):
 
 
 @backends
-def test_equal_scores_go_to_the_lower_box_then_class(backend):
+def test_equal_scores_go_to_the_lower_box_then_class_level_and_row(backend):
     rows, indices, _ = run_op(backend, ops.MulticlassNMS(), APART[None, :2], np.ones((1, 2, 2), "f4"))
     assert (indices.tolist(), rows[:, 5].tolist()) == ([0, 0, 1, 1], [0, 1, 0, 1])
-
-
-@host_backends
-def test_equal_scores_go_to_the_lower_level_and_row(backend):
     rois = np.insert(APART, 0, 0, axis=1)
     levels = rois[2:], f32([1, 1]), np.int32([2]), rois[:2], f32([nan, 1]), np.int32([2])
     assert run_op(backend, ops.CollectProposals(keep_top_k=9), *levels)[0][:, 1].tolist() == [40, 60, 20]
@@ -162,16 +158,11 @@ def test_a_huge_roi_costs_no_more_than_the_map(backend, side):
 def test_row_counts_must_add_up(backend, counts):
     with pytest.raises(graphrt.InputError, match=r"row_counts is .* add up to the 4 rows"):
         run_op(backend, ops.MulticlassNMS(), APART, np.ones((4, 1), "f4"), np.int32(counts))
-
-
-@host_backends
-@pytest.mark.parametrize("counts", [[1, 2], [5, -1]])
-def test_a_levels_counts_must_add_up(backend, counts):
     with pytest.raises(graphrt.InputError, match=r"counts of level 0 is .* add up to the 4 rows"):
         run_op(backend, ops.CollectProposals(keep_top_k=1), np.zeros((4, 5), "f4"), np.ones(4, "f4"), np.int32(counts))
 
 
-@host_backends
+@backends
 def test_a_rois_image_must_agree_with_counts(backend):
     with pytest.raises(graphrt.InputError, match="roi row 3 of level 0 names image 0, but counts says 1"):
         run_op(backend, ops.CollectProposals(keep_top_k=1), np.zeros((4, 5), "f4"), np.ones(4, "f4"), np.int32([3, 1]))

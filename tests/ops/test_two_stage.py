@@ -27,8 +27,7 @@ def planted():
 @pytest.mark.parametrize("backend", [*BACKENDS, OPENCL])
 @pytest.mark.parametrize("options", [{}, {"optimize": False}, {"debug_memory": True}], ids=str)
 def test_a_batch_equals_three_single_runs(backend, options):
-    lacks_an_op = backend == "opencl"  # CollectProposals, which then runs on the host between two steps on the device.
-    model = graphrt.compile(graphrt.load("two_stage"), backend, fallback=lacks_an_op, **options)
+    model = graphrt.compile(graphrt.load("two_stage"), backend, fallback=False, **options)
     inputs = planted()
     batch = model.run(inputs)
     assert batch["counts"].tolist() == [2, 0, 1]

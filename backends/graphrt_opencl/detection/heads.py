@@ -23,7 +23,7 @@ _DECODE = Kernel("heads.cl", "decode_head_rows")
 
 _CHUNK = 32
 _MOST_ITEMS = 64
-"""Both are as in the kernels."""
+"""Both are as in `marks.cl`, which `heads.cl` includes."""
 
 
 class _Storage(IntEnum):

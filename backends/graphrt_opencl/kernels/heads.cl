@@ -2,21 +2,19 @@
 // of a level. A work item has one row, and a launch one group of all images.
 //
 //   1. `mark_head_rows` gives each row a mark: 1 if some class passes.
-//   2. `count_head_marks` adds up the marks of each chunk of 32 rows.
-//   3. `add_up_head_chunks` turns those counts into the number of marks before each chunk, and counts each image's.
-//   4. `decode_head_rows` writes each marked row at its place, which is the number of marks before it.
+//   2. The kernels of marks.cl count the marks: before each row, of each image, and in all.
+//   3. `decode_head_rows` writes each marked row at its place, which is the number of marks before it.
 //
 // The marks lie in the order of image, group and cell, so the rows come out in that order too.
 
 #include "common.cl"
 #include "boxes.cl"
-
-#define CHUNK 32
+#include "marks.cl"
 
 enum { CODE_EXP, CODE_LINEAR, CODE_SQUARE, CODE_CORNERS, CODE_DISTANCES };
 enum { ABSENT, FLOATS, SIGNED_BYTES, UNSIGNED_BYTES };
 
-// These three are as in detection/heads.py.
+// This and the next are `HeadRules` and `Geometry` of graphrt.backend.params.heads.
 typedef struct {
     int classes, background;
     float threshold;
@@ -30,6 +28,7 @@ typedef struct {
     float stride, offset, unit_x, unit_y, size_x, size_y;
 } Geometry;
 
+// As in detection/heads.py.
 typedef struct {
     int storage, start, image_step, cell_step, step;
     float scale, zero_point;
@@ -106,67 +105,6 @@ kernel void mark_head_rows(IN(uchar, objectness), Field objectness_field, IN(uch
         passes = class_score(&rules, least_value, &row_classes, factor, label) > 0.0f;
     }
     marks[image * rows + first_row + cell] = passes;
-}
-
-int marks_between(global const uchar *marks, int first, int stop) {
-    int count = 0;
-    for (int row = first; row < stop; row++) {
-        count += marks[row];
-    }
-    return count;
-}
-
-int marks_before(global const uchar *marks, global const int *starts, int row) {
-    int chunk = row / CHUNK;
-    return starts[chunk] + marks_between(marks, chunk * CHUNK, row);
-}
-
-// The last chunk is never full, so that `marks_before` also works for the row after the last.
-kernel void count_head_marks(IN(uchar, marks), OUT(int, chunk_counts), int all_rows) {
-    OPEN(marks); OPEN(chunk_counts);
-    int chunk = get_global_id(0);
-    if (chunk <= all_rows / CHUNK) {
-        chunk_counts[chunk] = marks_between(marks, chunk * CHUNK, min((chunk + 1) * CHUNK, all_rows));
-    }
-}
-
-#define MOST_ITEMS 64
-
-// One work group. Each item has a span of chunks, and starts from the sum of the earlier items' spans.
-kernel void add_up_head_chunks(IN(uchar, marks), IN(int, chunk_counts), OUT(int, starts), OUT(int, counts),
-                               OUT(int, total), int images, int rows) {
-    OPEN(marks); OPEN(chunk_counts); OPEN(starts); OPEN(counts); OPEN(total);
-    local int span_counts[MOST_ITEMS];
-    int item = get_local_id(0);
-    int items = get_local_size(0);
-    int chunks = images * rows / CHUNK + 1;
-    int span = (chunks + items - 1) / items;
-    int first = item * span;
-    int stop = min(first + span, chunks);
-
-    int count = 0;
-    for (int chunk = first; chunk < stop; chunk++) {
-        count += chunk_counts[chunk];
-    }
-    span_counts[item] = count;
-    barrier(CLK_LOCAL_MEM_FENCE);
-
-    int start = 0;
-    for (int earlier = 0; earlier < item; earlier++) {
-        start += span_counts[earlier];
-    }
-    for (int chunk = first; chunk < stop; chunk++) {
-        starts[chunk] = start;
-        start += chunk_counts[chunk];
-    }
-    if (item == items - 1) {
-        *total = start;
-    }
-    barrier(CLK_GLOBAL_MEM_FENCE);
-
-    for (int image = item; image < images; image += items) {
-        counts[image] = marks_before(marks, starts, (image + 1) * rows) - marks_before(marks, starts, image * rows);
-    }
 }
 
 // The mean of 0, 1, ... under the softmax of `bins` logits. A NaN among them spoils the sums, whatever `fmax` does.
