@@ -20,7 +20,8 @@ kernel void open_lists(
     int image = list / lists_per_image;
     uint first_row = first_rows ? first_rows[image] : image * rows;
     uint own_rows = first_rows ? first_rows[image + 1] - first_row : rows;
-    lists_starts[list] = (first_row * lists_per_image + remainder_of(list, lists_per_image) * own_rows) * places_per_row;
+    uint earlier_rows = first_row * lists_per_image + remainder_of(list, lists_per_image) * own_rows;
+    lists_starts[list] = earlier_rows * places_per_row;
     lists_counts[list] = 0;
 }
 
