@@ -1,4 +1,4 @@
-"""Computes once, on the backend that would have run it, a node whose result is the same in every run."""
+"""Computes once, on the first host backend that accepts it, a node whose result is the same in every run."""
 
 from collections.abc import Sequence
 from typing import NoReturn
@@ -6,7 +6,7 @@ from typing import NoReturn
 import numpy as np
 
 from graphrt import limits, ops
-from graphrt.backend.api import Blame, Buffer, Context
+from graphrt.backend.api import Blame, Buffer, Context, Function
 from graphrt.backend.registry import FALLBACK, Preference
 from graphrt.errors import BackendError
 from graphrt.graph import Graph
@@ -16,6 +16,7 @@ from graphrt.passes.dequantized import folded_constant
 from graphrt.passes.rewrite import rewrite
 from graphrt.plan import Options, Step
 from graphrt.tensor import FLOAT, INT64, Array, Constant, Tensor
+from graphrt.transfers import Maker
 
 
 def fold(node: Node, preference: Preference, options: Options) -> Sequence[Tensor] | None:
@@ -29,8 +30,11 @@ def fold(node: Node, preference: Preference, options: Options) -> Sequence[Tenso
     inputs = _known_inputs(node)
     if inputs is None:
         return None
-    step = Step(node.name, node, preference.assign(node), options)
-    assert step.function is not None
+    if preference.on_host is not preference and preference.on_host.owner(node) is None:
+        return None  # A device's own op.
+    backend, factory, _ = preference.on_host.assign(node)
+    step = Step(node.name, node, Maker(backend, factory), options)
+    assert isinstance(step.function, Function)
     with Blame(node, step.backend):
         limits.add_constant(sum(tensor.nbytes for tensor in node.outputs))
         outputs = [Buffer(allocate(y.nbytes).view(y.dtype).reshape(y.room)) for y in node.outputs]
@@ -48,6 +52,7 @@ def precise_result(op: Op, arrays: Sequence[Array | None]) -> Array:
     node = Node(op, [None if array is None else Tensor(array.shape, array.dtype) for array in arrays], Site(None))
     context = Context(FALLBACK, threads=1, compile=_no_subgraphs)
     function = Preference(FALLBACK, fallback=False).assign(node).factory.configure(node, context)
+    assert isinstance(function, Function)
     result = np.empty(node.outputs[0].sizes, FLOAT)
     inputs = [None if array is None else Buffer(array.astype(np.float64)) for array in arrays]
     function.bind(inputs, [Buffer(result)], Buffer(allocate(0)))()

@@ -130,7 +130,7 @@ class Model:
         """A workspace is soon made again, and eight of a large network's would take gigabytes."""
         total = 0
         for plan, idle in reversed(self._plans.values()):
-            total += plan.memory.arena_bytes
+            total += plan.arena_bytes
             if total > _ARENA_BYTES_KEPT:
                 idle.clear()
 

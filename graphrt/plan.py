@@ -2,17 +2,18 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from graphrt import limits
 from graphrt.backend.api import Blame, Compile, Context, Function
-from graphrt.backend.registry import Assignment
+from graphrt.backend.device import DeviceFunction, MemorySpace
 from graphrt.errors import GraphError
-from graphrt.graph import Graph
 from graphrt.lazy import cached_attribute
 from graphrt.memory.planner import ALIGNMENT, Block, MemoryUse, place
 from graphrt.memory.verifier import Access, verify
 from graphrt.op import Node
 from graphrt.tensor import Tensor
+from graphrt.transfers import Maker, Placement, Transfer
 
 _LARGEST_HINT = 64 << 20
 """Capacities multiply, and can be far beyond any real size. A tensor whose bound is over this uses the heap."""
@@ -37,23 +38,33 @@ def is_late(node: Node) -> bool:
     return False
 
 
+def is_view(node: Node) -> bool:
+    """Whether the output can be the first input's bytes under another shape, as Reshape's can."""
+    offsets = node.op.part_offsets(node.operands)
+    # The readers of a static output are bound once, but the input of a late node moves.
+    return offsets is not None and len(offsets) == 1 and not (node.outputs[0].is_static and is_late(node))
+
+
 def _reserved_bytes(tensor: Tensor) -> int:
     return tensor.nbytes if tensor.is_static or tensor.nbytes <= _LARGEST_HINT else 0
 
 
 class Step:
-    """A node given to a backend. An alias computes nothing: its output is a view of its input."""
+    """A node given to a backend.
 
-    def __init__(
-        self, name: str, node: Node, assignment: Assignment, options: Options, *, is_alias: bool = False
-    ) -> None:
+    Two kinds have no function. An alias's output is a view of its input, and a transfer is done by a device's queue.
+    """
+
+    def __init__(self, name: str, node: Node, maker: Maker, options: Options, *, is_alias: bool = False) -> None:
         self.name = name
         self.node = node
-        self.assignment = assignment
+        self.owner = maker.backend
         self.is_alias = is_alias
+        self.is_transfer = isinstance(node.op, Transfer)
         self.is_late = is_late(node)
-        self._context = Context(assignment.backend.name, options.threads, options.compile)
-        self.function = None if self.is_late or is_alias else self.configure(node)
+        self._factory = None if is_alias else maker.factory
+        self._context = Context(self.owner.name, options.threads, options.compile, self.owner.memory)
+        self.function = self.configure(node) if self._factory and not self.is_late else None
 
     @property
     def op(self) -> str:
@@ -66,20 +77,21 @@ class Step:
     @property
     def remark(self) -> str:
         """What the backend has to say about how it runs this node."""
-        remark = self.assignment.backend.remark
+        remark = None if self.is_transfer else self.owner.remark
         with Blame(self.node, self.backend):
             return (remark(self.node) if remark else None) or ""
 
-    def configure(self, node: Node) -> Function:
-        function = self.assignment.factory.create(node, self._context)
+    def configure(self, node: Node) -> Function | DeviceFunction:
+        assert self._factory is not None
+        function = self._factory.create(node, self._context)
         limits.check("arena_bytes", function.scratch_bytes, "it needs {} bytes of scratch", node.place)
         return function
 
     @cached_attribute
-    def at_capacity(self) -> Function | None:
+    def at_capacity(self) -> Function | DeviceFunction | None:
         """For a late step, its function for inputs of the largest size that is expected."""
         tensors = *self.node.operands, *self.node.outputs
-        if self.function or self.is_alias or any(_reserved_bytes(tensor) < tensor.nbytes for tensor in tensors):
+        if self.function or not self._factory or any(_reserved_bytes(tensor) < tensor.nbytes for tensor in tensors):
             return None
         try:
             inputs = [x if x is None or x.is_static else Tensor(x.room, x.dtype) for x in self.node.inputs]
@@ -118,10 +130,10 @@ class Aliases:
             return False
         output = node.outputs[0]
         parts = node.operands[: len(offsets)]
-        if output.is_static and is_late(node):
-            return False  # Its readers are bound once, but its input moves.
-        if len(parts) == 1:
-            self._inside[output] = self.root(parts[0])  # A view, such as Reshape's.
+        if is_view(node):
+            self._inside[output] = self.root(parts[0])
+        elif is_late(node):
+            return False
         else:
             # A Concat: its parts move into the output, so each must be a whole buffer of ours, and there only once.
             roots = [self.root(part)[0] for part in parts]
@@ -134,40 +146,66 @@ class Aliases:
         return True
 
 
+class Arena(NamedTuple):
+    """The one allocation that a run needs in a memory space."""
+
+    backend: str
+    """The name of the backend whose device it is on. It is empty for the host."""
+    use: MemoryUse
+    spans: dict[Hashable, tuple[int, int]]
+    """Start and stop of each tensor there, and under a step, of its scratch."""
+    blocks: dict[Tensor | Step, Block]
+    """Those of `spans` that own their bytes, with their lives."""
+
+
 class Plan:
-    """`steps` is what executes on each run, and `memory` what that takes.
+    """`steps` is what executes on each run. `memory` is what that takes on the host, and `spaces` on each device.
 
     Inputs stay in the caller's arrays, and outputs of a known shape are written straight into new ones. All else,
-    scratch included, lies in the arena.
+    scratch included, lies in the arena of its memory space.
     """
 
-    def __init__(self, graph: Graph, schedule: Sequence[Step], aliases: Aliases, options: Options) -> None:
-        self.graph = graph
+    def __init__(self, placement: Placement, schedule: Sequence[Step], aliases: Aliases, options: Options) -> None:
+        self.graph = placement.graph
         self.schedule = tuple(schedule)
         """The steps, with the aliases among them whose shapes must be found during a run."""
         self.steps = tuple(step for step in schedule if not step.is_alias)
         self.aliases = aliases
         self.options = options
+        self._device_tensors = placement.spaces
         # The debug mode watches the arena, so there it holds the inputs and outputs too.
         self.direct_outputs: dict[Tensor, str] = {}
         """Roots that are made anew for each run and handed over as the named output."""
-        for name, tensor in graph.outputs.items():
+        for name, tensor in self.graph.outputs.items():
             root = aliases.root(tensor)[0]
             if root.node and aliases.fills_root(tensor) and not options.debug_memory:
                 self.direct_outputs.setdefault(root, name)
-        self.spans: dict[Hashable, tuple[int, int]] = {}
-        """Start and stop in the arena of each tensor there, and under a step, of its scratch."""
-        self.blocks: dict[Tensor | Step, Block] = {}
-        """Those of `spans` that own their bytes, with their lives."""
+        self._blocks: dict[Tensor | Step, Block] = {}
         self._find_blocks()
-        self.memory = self._place()
-        needed = self.memory.arena_bytes + sum(tensor.nbytes for tensor in self.direct_outputs)
+        self.arenas: dict[MemorySpace | None, Arena] = {None: self._place(None, backend="")}
+        """The host's is under None."""
+        for step in self.steps:
+            if step.owner.memory not in self.arenas:
+                self.arenas[step.owner.memory] = self._place(step.owner.memory, step.backend)
+        self.memory = self.arenas[None].use
+        self.spaces = {arena.backend: arena.use for space, arena in self.arenas.items() if space is not None}
+        needed = self.arena_bytes + sum(tensor.nbytes for tensor in self.direct_outputs)
         limits.check("arena_bytes", needed, "a run needs {} bytes")
-        self._verify()
+        for arena in self.arenas.values():
+            self._verify(arena)
+
+    @property
+    def arena_bytes(self) -> int:
+        """Of all spaces together."""
+        return sum(arena.use.arena_bytes for arena in self.arenas.values())
+
+    def space_of(self, holder: Tensor | Step) -> MemorySpace | None:
+        """Where a tensor, or a step's scratch, lies. None is the host."""
+        return holder.owner.memory if isinstance(holder, Step) else self._device_tensors.get(holder)
 
     def _find_blocks(self) -> None:
         """A block lives from the step that first writes any of it to the last that touches it."""
-        blocks = self.blocks
+        blocks = self._blocks
         if self.options.debug_memory:
             blocks |= {x: Block(x.nbytes, 0, len(self.schedule)) for x in self.graph.inputs.values()}
         for at, step in enumerate(self.schedule):
@@ -186,18 +224,21 @@ class Plan:
         for at, step in enumerate(self.schedule):
             self._choose_in_place(at, step)
 
-    def _place(self) -> MemoryUse:
-        blocks = self.blocks
+    def _place(self, space: MemorySpace | None, backend: str) -> Arena:
+        blocks = {owner: block for owner, block in self._blocks.items() if self.space_of(owner) is space}
+        alignment = ALIGNMENT if space is None else space.alignment
         guard = ALIGNMENT if self.options.debug_memory else 0
-        offsets, use = place(list(blocks.values()), reuse=self.options.reuse_memory, guard=guard)
-        self.spans = {key: (offsets[block], offsets[block] + block.size) for key, block in blocks.items()}
+        offsets, use = place(list(blocks.values()), reuse=self.options.reuse_memory, guard=guard, alignment=alignment)
+        spans: dict[Hashable, tuple[int, int]] = {
+            owner: (offsets[block], offsets[block] + block.size) for owner, block in blocks.items()
+        }
         for tensor in (tensor for node in self.graph.nodes for tensor in node.outputs):
             root, offset = self.aliases.root(tensor)
             if root in blocks:
                 start = offsets[blocks[root]] + offset
                 size = _reserved_bytes(self._viewed(tensor))
-                self.spans[tensor] = (start, start + size)
-        return use
+                spans[tensor] = (start, start + size)
+        return Arena(backend, use, spans, blocks)
 
     def _viewed(self, tensor: Tensor) -> Tensor:
         """The tensor whose bytes a view of unknown shape stands for."""
@@ -208,7 +249,7 @@ class Plan:
     def _choose_in_place(self, at: int, step: Step) -> None:
         """Let the step's output take the bytes of an input that dies here, if its function allows that."""
         output = step.node.outputs[0]
-        block = self.blocks.get(self.aliases.root(output)[0])
+        block = self._blocks.get(self.aliases.root(output)[0])
         if step.function is None or block is None or not self.aliases.fills_root(output):
             return
         if block.first != at:
@@ -220,12 +261,13 @@ class Plan:
                 is_safe = position in step.function.in_place and self.aliases.fills_root(tensor)
                 may_overwrite[root] = is_safe and may_overwrite.get(root, True)
         for root, is_safe in may_overwrite.items():
-            dying = self.blocks.get(root)
-            if is_safe and dying and dying is not block and dying.last == at and dying.size == block.size:
+            dying = self._blocks.get(root)
+            is_near = self.space_of(root) is self.space_of(output)
+            if is_safe and is_near and dying and dying is not block and dying.last == at and dying.size == block.size:
                 block.takes_over = dying
                 return
 
-    def _verify(self) -> None:
+    def _verify(self, arena: Arena) -> None:
         accesses = [Access("inputs", [], list(self.graph.inputs.values()))]
         for step in self.schedule:
             inputs = step.node.inputs
@@ -233,4 +275,4 @@ class Plan:
             writes = [] if step.is_alias else [*step.node.outputs, step]
             accesses.append(Access(step.name, step.node.operands, writes, offered))
         accesses.append(Access("outputs", list(self.graph.outputs.values()), []))
-        verify(accesses, self.spans, dict(self.aliases.parts.items()), self.memory.arena_bytes)
+        verify(accesses, arena.spans, dict(self.aliases.parts.items()), arena.use.arena_bytes)

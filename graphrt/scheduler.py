@@ -1,4 +1,4 @@
-"""From a graph and input shapes to a plan: drop dead nodes, fold, run passes, assign backends, lower."""
+"""From a graph and input shapes to a plan: drop dead nodes, fold, run passes, assign backends, add transfers, lower."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -15,8 +15,9 @@ from graphrt.passes.fold_affine import fold_affine
 from graphrt.passes.patterns import merge_patterns
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt.passes.simplify import reshape_for_transpose, simplify
-from graphrt.plan import Aliases, Options, Plan, Step, is_late
+from graphrt.plan import Aliases, Options, Plan, Step, is_late, is_view
 from graphrt.tensor import Input, Tensor
+from graphrt.transfers import Maker, with_transfers
 
 
 class NodeAssignment(NamedTuple):
@@ -35,8 +36,9 @@ class Scheduler:
         self._options = options
         # What holds for any shape is done once, so that plans for different shapes share their weights.
         self.graph = self._fold(rewrite(graph), {})
+        known = {op for backend in (*preference.backends, *preference.on_host.backends) for op in backend.functions}
         for node in self.graph.nodes:
-            if not any(type(node.op) in backend.functions for backend in preference.backends):
+            if type(node.op) not in known:
                 preference.assign(node)  # Raises now what planning would raise later.
 
     @limits.counting_constants()
@@ -47,14 +49,19 @@ class Scheduler:
         graph = Graph(self._fold(self.graph, sized).outputs)
         if self._options.optimize:
             graph = self._specialise(graph)
+        makers = {}
+        for node in graph.nodes:
+            backend, factory, _ = self._preference.assign(node)
+            makers[node] = Maker(backend, factory)
+        may_alias = self._options.optimize and self._options.reuse_memory
+        placement = with_transfers(graph, makers, lambda node: may_alias and is_view(node))
         aliases = Aliases()
         schedule = []
-        for node, name in graph.node_names.items():
-            assignment = self._preference.assign(node)
-            is_alias = self._options.optimize and self._options.reuse_memory and aliases.absorb(node)
+        for node, name in placement.graph.node_names.items():
+            is_alias = may_alias and aliases.absorb(node)
             if not is_alias or is_late(node):
-                schedule.append(Step(name, node, assignment, self._options, is_alias=is_alias))
-        return Plan(graph, schedule, aliases, self._options)
+                schedule.append(Step(name, node, placement.makers[node], self._options, is_alias=is_alias))
+        return Plan(placement, schedule, aliases, self._options)
 
     def assignments(self, graph: Graph) -> list[NodeAssignment]:
         found = []

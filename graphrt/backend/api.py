@@ -187,9 +187,9 @@ class BackendUnusable(BackendError):
 
 
 class Blame:
-    """Within this, an exception out of a backend's code becomes an error that names the node."""
+    """Within this, an exception out of a backend's code becomes an error that names the node, if there is one."""
 
-    def __init__(self, node: Node, backend: str) -> None:
+    def __init__(self, node: Node | None, backend: str) -> None:
         self._node = node
         self._backend = backend
 
@@ -197,10 +197,13 @@ class Blame:
         pass
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is None:
+            return
+        place = self._node.place if self._node else None
         if isinstance(error, BackendUnusable) and error.backend is None:
             error.backend = self._backend
         if isinstance(error, Error):
-            error.at(self._node.place)
+            error.at(place)
         elif isinstance(error, Exception):
             message = f"backend {self._backend!r} failed with {type(error).__name__}: {error}"
-            raise BackendError(message, self._node.place) from error
+            raise BackendError(message, place) from error

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from graphrt.backend.api import Backend, BackendUnusable, Factory
 from graphrt.backend.forks import loading_code
 from graphrt.errors import BackendError, Error, GraphError, unknown
+from graphrt.lazy import cached_attribute
 from graphrt.op import OPS, Node, Op
 
 ENTRY_POINT_GROUP = "graphrt.backends"
@@ -146,6 +147,12 @@ class Preference:
         self._fallback = fallback
         if why_missing:
             _warn_once(DEFAULT, why_missing, self.backends)
+
+    @cached_attribute
+    def on_host(self) -> "Preference":
+        """Who computes constants. That is never a device, so the reference backend stands in for any, fallback or not."""
+        hosts = [backend for backend in self.backends if backend.memory is None]
+        return Preference(hosts or FALLBACK, fallback=True) if len(hosts) < len(self.backends) else self
 
     def without(self, failure: BackendUnusable) -> "Preference":
         """The other backends, after a warning. Raises the failure if there is no going on without that one."""

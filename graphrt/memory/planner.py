@@ -44,7 +44,9 @@ class MemoryUse(NamedTuple):
     unshared_bytes: int
 
 
-def place(blocks: Sequence[Block], *, reuse: bool = True, guard: int = 0) -> tuple[dict[Block, int], MemoryUse]:
+def place(
+    blocks: Sequence[Block], *, reuse: bool = True, guard: int = 0, alignment: int = ALIGNMENT
+) -> tuple[dict[Block, int], MemoryUse]:
     """An offset for each block, with `guard` spare bytes behind it."""
     # A block and those that take it over in turn share a slot, which is what is placed.
     slot_of: dict[Block, Block] = {}
@@ -53,7 +55,7 @@ def place(blocks: Sequence[Block], *, reuse: bool = True, guard: int = 0) -> tup
             slot_of[block] = slot_of[block.takes_over]
             slot_of[block].last = block.last
         else:
-            slot_of[block] = Block(aligned(block.size + guard), block.first, block.last)
+            slot_of[block] = Block(round_up(block.size + guard, alignment), block.first, block.last)
     slots = list(dict.fromkeys(slot_of.values()))
     unshared = sum(slot.size for slot in slot_of.values())
     if unshared >= 2**62:
