@@ -2,15 +2,19 @@
 
 import functools
 import threading
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import pyopencl as cl
 
 from graphrt import BackendError
 from graphrt.backend import MemorySpace
 from graphrt_opencl.choice import describe
+from graphrt_opencl.failures import ANOTHER_BACKEND, LESS_MEMORY, driver_failure, refuse_forked_child
 from graphrt_opencl.programs import Kernel, source
 from graphrt_opencl.queue import CommandQueue
+
+_Result = TypeVar("_Result")
 
 
 @functools.cache
@@ -29,23 +33,46 @@ class Device(MemorySpace):
         self.local_bytes: int = device.local_mem_size
         self.alignment = max(MemorySpace.alignment, device.mem_base_addr_align // 8)
         self._device = device
-        self._context = cl.Context([device])
+        self._context = self.call(cl.Context, [device])
         self._programs: dict[object, Any] = {}
         self._building = threading.Lock()
 
+    def call(self, function: Callable[..., _Result], *arguments: object, **keywords: object) -> _Result:
+        """Any call to the driver that may wait or fail."""
+        refuse_forked_child()
+        try:
+            return function(*arguments, **keywords)
+        except cl.Error as error:
+            raise driver_failure(error, self.name) from None
+
     def allocate(self, size: int) -> Any:
-        return cl.Buffer(self._context, cl.mem_flags.READ_WRITE, size)
+        most = self._device.max_mem_alloc_size
+        if size > most:
+            raise BackendError(
+                f"a run needs {size:,} bytes in one piece, but {self.name} gives at most {most:,}; {LESS_MEMORY}"
+            )
+        return self.call(cl.Buffer, self._context, cl.mem_flags.READ_WRITE, size)
 
     def open_queue(self) -> CommandQueue:
-        return CommandQueue(self, cl.CommandQueue(self._context))
+        return CommandQueue(self, self.call(cl.CommandQueue, self._context))
 
     def new_kernel(self, kernel: Kernel) -> Any:
         """A kernel object holds its arguments, so each launch has its own."""
+        refuse_forked_child()  # Before the lock, which a thread of the parent may have held.
         key = kernel.file, kernel.defines
         with self._building:
             if key not in self._programs:
                 self._programs[key] = self._build(kernel)
-            return cl.Kernel(self._programs[key], kernel.name)
+            return self.call(cl.Kernel, self._programs[key], kernel.name)
+
+    def check_group(self, kernel: Any, size: int) -> None:
+        """A kernel that takes many registers may get smaller work groups than the device's largest."""
+        most = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self._device)
+        if size > most:
+            raise BackendError(
+                f"kernel {kernel.function_name} needs work groups of {size}, but {self.name} allows it only {most}; "
+                f"{ANOTHER_BACKEND}"
+            )
 
     def _build(self, kernel: Kernel) -> Any:
         options = ["-cl-std=CL1.2", "-w", *(f"-D{name}={value}" for name, value in kernel.defines)]
@@ -54,4 +81,7 @@ class Device(MemorySpace):
         try:
             return cl.Program(self._context, source(kernel.file)).build(options)
         except cl.Error as error:
-            raise BackendError(f"{kernel.file} does not build on {self.name}: {error}") from None
+            raise BackendError(
+                f"{kernel.file} does not build on {self.name}; it needs a driver with OpenCL C 1.2, so update that, "
+                f"or {ANOTHER_BACKEND}\n{error}"
+            ) from None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -30,13 +31,13 @@ class CommandQueue(Queue):
         self._queue = queue
 
     def upload(self, array: NDArray[Any], target: DeviceBuffer) -> None:
-        cl.enqueue_copy(self._queue, target.handle, array, dst_offset=target.offset)
+        self.device.call(cl.enqueue_copy, self._queue, target.handle, array, dst_offset=target.offset)
 
     def download(self, source: DeviceBuffer, array: NDArray[Any]) -> None:
-        cl.enqueue_copy(self._queue, array, source.handle, src_offset=source.offset)
+        self.device.call(cl.enqueue_copy, self._queue, array, source.handle, src_offset=source.offset)
 
     def finish(self) -> None:
-        self._queue.finish()
+        self.device.call(self._queue.finish)
 
     def read(self, source: DeviceBuffer) -> NDArray[Any]:
         """Waits for the device, so it is for a count, or for data that an error must quote."""
@@ -54,7 +55,7 @@ class CommandQueue(Queue):
         """
         if 0 in items:
             return _do_nothing
-        return _Launch(self._queue, self.device.new_kernel(kernel), items, group, arguments)
+        return _Launch(self.device, self._queue, kernel, items, group, arguments)
 
 
 def _do_nothing() -> None:
@@ -63,21 +64,29 @@ def _do_nothing() -> None:
 
 class _Launch:
     def __init__(
-        self, queue: Any, kernel: Any, items: Sequence[int], group: Sequence[int], arguments: Sequence[Argument]
+        self,
+        device: Device,
+        queue: Any,
+        kernel: Kernel,
+        items: Sequence[int],
+        group: Sequence[int],
+        arguments: Sequence[Argument],
     ) -> None:
+        self._device = device
         self._queue = queue
-        self._kernel = kernel
+        self._kernel = device.new_kernel(kernel)
+        device.check_group(self._kernel, math.prod(group))
         self._items = tuple(round_up(count, size) for count, size in zip(items, group, strict=True))
         self._group = tuple(group)
         # They are kept, as a kernel does not keep its buffers alive.
         self._values = [value for argument in arguments for value in _as_values(argument)]
-        if len(self._values) != kernel.num_args:
-            raise TypeError(f"{kernel.function_name} takes {kernel.num_args} values, got {len(self._values)}")
+        if len(self._values) != self._kernel.num_args:
+            raise TypeError(f"{kernel.name} takes {self._kernel.num_args} values, got {len(self._values)}")
         for position, value in enumerate(self._values):
-            kernel.set_arg(position, value)
+            self._kernel.set_arg(position, value)
 
     def __call__(self) -> None:
-        cl.enqueue_nd_range_kernel(self._queue, self._kernel, self._items, self._group)
+        self._device.call(cl.enqueue_nd_range_kernel, self._queue, self._kernel, self._items, self._group)
 
 
 def _as_values(argument: Argument) -> list[object]:

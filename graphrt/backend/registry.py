@@ -150,7 +150,7 @@ class Preference:
 
     @cached_attribute
     def on_host(self) -> "Preference":
-        """Who computes constants. That is never a device, so the reference backend stands in for any, fallback or not."""
+        """Who computes constants. The reference backend stands in for a device, even without fallback."""
         hosts = [backend for backend in self.backends if backend.memory is None]
         return Preference(hosts or FALLBACK, fallback=True) if len(hosts) < len(self.backends) else self
 

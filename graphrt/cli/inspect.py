@@ -15,6 +15,7 @@ from graphrt.errors import InputError
 from graphrt.text import printable, table
 
 if TYPE_CHECKING:
+    from graphrt.memory.planner import MemoryUse
     from graphrt.plan import Plan, Step
 
 
@@ -53,7 +54,9 @@ def inspect(
     if as_json:
         report = {side: {name: str(tensor) for name, tensor in tensors.items()} for side, tensors in ends.items()}
         steps = [_step_record(step) for step in plan.steps]
-        click.echo(json.dumps({**report, "steps": steps, "nodes": nodes, "memory": plan.memory._asdict()}, indent=2))
+        spaces = {backend: use._asdict() for backend, use in plan.spaces.items()}
+        arenas = {"memory": plan.memory._asdict(), "spaces": spaces}
+        click.echo(json.dumps({**report, "steps": steps, "nodes": nodes, **arenas}, indent=2))
         return
     for side, tensors in ends.items():
         click.echo(printable(f"{side}: {_joined(tensors, between=' ') or 'none'}"))
@@ -63,8 +66,14 @@ def inspect(
     if not lists_nodes:
         headers, rows = _with_remarks(headers, rows, plan)
     click.echo(f"\n{table(headers, rows, left_columns=len(headers))}")
-    arena, peak, unshared = plan.memory
-    click.echo(f"\n{len(plan.steps)} steps. Arena {arena:,} bytes; at most {peak:,} alive; {unshared:,} without reuse.")
+    click.echo(f"\n{len(plan.steps)} steps. {_described(plan.memory)}")
+    for backend, use in plan.spaces.items():
+        click.echo(printable(f"On the device of {backend}: {_described(use)}"))
+
+
+def _described(use: MemoryUse) -> str:
+    arena, peak, unshared = use
+    return f"Arena {arena:,} bytes; at most {peak:,} alive; {unshared:,} without reuse."
 
 
 def _step_record(step: Step) -> dict[str, str]:

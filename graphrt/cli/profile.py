@@ -8,7 +8,7 @@ import click
 from graphrt.cli.choice import ModelChoice, model_command
 from graphrt.cli.inputs import read_inputs, with_made_up_inputs
 from graphrt.cli.options import json_option, shape_option
-from graphrt.text import table
+from graphrt.text import printable, table
 
 
 @click.command()
@@ -28,21 +28,25 @@ def profile(
     model = choice.compiled()
     inputs = with_made_up_inputs(model, read_inputs(choice, model, sources), shapes)
     steps = profile_steps(model, inputs, runs)
-    remarks = [step.remark for step in model.plan({name: x.shape for name, x in inputs.items()}).steps]
+    plan = model.plan({name: x.shape for name, x in inputs.items()})
+    remarks = [step.remark for step in plan.steps]
     peak = peak_gflops(model.threads)
+    # The peak is the CPU's, and says nothing of a device.
+    shares = [step.gflops / peak if planned.owner.memory is None else None for step, planned in zip(steps, plan.steps)]
     if trace:
         with replacing(trace) as temporary:
             temporary.write_text(json.dumps(chrome_trace(steps)), encoding="utf-8")
     if as_json:
-        records = [{**step._asdict(), "share_of_peak": step.gflops / peak} for step in steps]
+        records = [{**step._asdict(), "share_of_peak": share} for step, share in zip(steps, shares)]
         records = [record | {"remark": remark} if remark else record for record, remark in zip(records, remarks)]
-        click.echo(json.dumps({"peak_gflops": peak, "steps": records}, indent=2))
+        spaces = {backend: use._asdict() for backend, use in plan.spaces.items()}
+        click.echo(json.dumps({"peak_gflops": peak, "steps": records, "spaces": spaces}, indent=2))
         return
     total = sum(step.milliseconds for step in steps)
     rows = []
-    for step, remark in zip(steps, remarks):
+    for step, remark, share in zip(steps, remarks, shares):
         time = [f"{step.milliseconds:.3f}", f"{step.milliseconds / total:.1%}"]
-        speed = [f"{step.gflops:.1f}", f"{step.gflops / peak:.0%}"] if step.gflops else ["", ""]
+        speed = [f"{step.gflops:.1f}", "" if share is None else f"{share:.0%}"] if step.gflops else ["", ""]
         rows.append([step.name, step.op, step.backend, step.kernel, remark, *time, *speed])
     headers = [
         "step",
@@ -57,3 +61,9 @@ def profile(
     ]
     click.echo(table(headers, rows, left_columns=5))
     click.echo(f"\n{total:.3f} ms, a step at a time. The peak on {model.threads} thread(s) is {peak:.0f} GFLOP/s.")
+    for backend, use in plan.spaces.items():
+        copies = [
+            s.milliseconds for s, planned in zip(steps, plan.steps) if planned.is_transfer and s.backend == backend
+        ]
+        summary = f"{len(copies)} transfer(s) in {sum(copies):.3f} ms, and an arena of {use.arena_bytes:,} bytes"
+        click.echo(printable(f"On the device of {backend}: {summary}. Each step's time includes a wait for it."))

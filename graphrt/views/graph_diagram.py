@@ -29,7 +29,7 @@ def write_graph(plan: Plan, path: Path) -> None:
 
 
 def dot_source(plan: Plan) -> str:
-    """Steps are coloured by backend, and aliases dashed. Constants are left out."""
+    """Steps are coloured by backend, transfers slanted, and aliases dashed. Constants are left out."""
     sources: list[Tensor | Node] = [*plan.graph.inputs.values(), *plan.graph.nodes]
     ids = {source: f"n{number}" for number, source in enumerate(sources)}
     lines = [*_STYLE, *_vertices(plan, ids), *_edges(plan, ids)]
@@ -49,7 +49,8 @@ def _vertices(plan: Plan, ids: dict[Tensor | Node, str]) -> Iterator[str]:
         else:
             label = _quoted(name, node.op.label)
             look = "style=dashed"
-        yield f"{ids[node]} [shape=box, {look}, label={label}]"
+        shape = "parallelogram" if step and step.is_transfer else "box"
+        yield f"{ids[node]} [shape={shape}, {look}, label={label}]"
     for number, name in enumerate(plan.graph.outputs):
         yield f"out{number} [label={_quoted(name)}]"
 

@@ -1,4 +1,4 @@
-"""Draws a plan's arena, as offset against time."""
+"""Draws a plan's arenas, as offset against time."""
 
 from collections.abc import Iterator
 from html import escape
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from graphrt.errors import FileError
 from graphrt.formats.files import write_bytes
-from graphrt.plan import Plan, Step
+from graphrt.plan import Arena, Plan, Step
 from graphrt.text import printable
 
 _TENSOR_COLOUR = "#bcd9f5"
@@ -17,6 +17,7 @@ _LEFT = 90
 _TOP = 40
 _WIDTH = 800
 _HEIGHT = 400
+_PANEL_HEIGHT = _TOP + _HEIGHT + 30
 _LINE_HEIGHT = 14
 _LETTER_WIDTH = 6.5
 
@@ -28,27 +29,32 @@ def write_memory(plan: Plan, path: Path) -> None:
 
 
 def memory_svg(plan: Plan) -> str:
-    """A rectangle for each block, as wide as its life and as tall as its bytes."""
-    arena_bytes, peak_bytes, _ = plan.memory
+    """A panel for each memory space, with a rectangle for each block: as wide as its life and as tall as its bytes."""
     steps = len(plan.schedule) + 1  # The outputs outlive the last.
-    size = f'width="{_LEFT + _WIDTH + 20}" height="{_TOP + _HEIGHT + 30}"'
-    title = f"Offset against step: {arena_bytes:,} bytes, at most {peak_bytes:,} alive."
+    size = f'width="{_LEFT + _WIDTH + 20}" height="{_PANEL_HEIGHT * len(plan.arenas)}"'
     elements = [
         f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="11">',
         f'<rect {size} fill="white"/>',
-        f'<rect x="{_LEFT}" y="{_TOP}" width="{_WIDTH}" height="{_HEIGHT}" fill="none" stroke="#888"/>',
-        *_blocks(plan, arena_bytes, steps),
-        *_axis_labels(arena_bytes, steps),
-        f'<text x="{_LEFT}" y="{_TOP - 14}" font-size="13">{title} Tensors are blue, scratch orange.</text>',
-        "</svg>\n",
     ]
-    return "\n".join(elements)
+    for number, arena in enumerate(plan.arenas.values()):
+        elements += [f'<g transform="translate(0 {number * _PANEL_HEIGHT})">', *_panel(arena, steps), "</g>"]
+    return "\n".join([*elements, "</svg>\n"])
 
 
-def _blocks(plan: Plan, arena_bytes: int, steps: int) -> Iterator[str]:
+def _panel(arena: Arena, steps: int) -> Iterator[str]:
+    arena_bytes, peak_bytes, _ = arena.use
+    where = escape(printable(arena.backend or "the host"))
+    title = f"Offset against step, on {where}: {arena_bytes:,} bytes, at most {peak_bytes:,} alive."
+    yield f'<rect x="{_LEFT}" y="{_TOP}" width="{_WIDTH}" height="{_HEIGHT}" fill="none" stroke="#888"/>'
+    yield from _blocks(arena, steps)
+    yield from _axis_labels(arena_bytes, steps)
+    yield f'<text x="{_LEFT}" y="{_TOP - 14}" font-size="13">{title} Tensors are blue, scratch orange.</text>'
+
+
+def _blocks(arena: Arena, steps: int) -> Iterator[str]:
     step_width = _WIDTH / steps
-    byte_height = _HEIGHT / max(arena_bytes, 1)
-    for owner, block in plan.blocks.items():
+    byte_height = _HEIGHT / max(arena.use.arena_bytes, 1)
+    for owner, block in arena.blocks.items():
         if isinstance(owner, Step):
             name = f"scratch of {owner.name}"
             colour = _SCRATCH_COLOUR
@@ -56,7 +62,7 @@ def _blocks(plan: Plan, arena_bytes: int, steps: int) -> Iterator[str]:
             name = f"{owner.name}"
             colour = _TENSOR_COLOUR
         name = escape(printable(name))
-        start, stop = plan.spans[owner]
+        start, stop = arena.spans[owner]
         x = _LEFT + block.first * step_width
         y = _TOP + _HEIGHT - stop * byte_height
         width = (block.last - block.first + 1) * step_width

@@ -10,11 +10,11 @@ from graphrt.backend import Context, DeviceBuffer, DeviceRun, Factory, checks
 from graphrt.backend import function_helpers as helpers
 from graphrt.backend.params.boxes import BoxClipParams, BoxDecodeParams
 from graphrt_opencl.detection.structs import as_struct
-from graphrt_opencl.detection.verdict import after_check
 from graphrt_opencl.function import Inputs, OpenCLFunction, Outputs
-from graphrt_opencl.layers.operands import check_sizes
+from graphrt_opencl.operands import check_sizes
 from graphrt_opencl.programs import Kernel
 from graphrt_opencl.queue import CommandQueue
+from graphrt_opencl.verdict import after_check
 
 _CHECK = Kernel("each_box.cl", "check_box_clip")
 _CLIP = Kernel("each_box.cl", "clip_boxes")

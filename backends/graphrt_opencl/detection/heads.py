@@ -12,7 +12,7 @@ from graphrt.backend import function_helpers as helpers
 from graphrt.backend.params.heads import Group, HeadParams, HeadRules
 from graphrt_opencl.detection.structs import as_struct
 from graphrt_opencl.function import Inputs, OpenCLFunction, Outputs, in_turn
-from graphrt_opencl.layers.operands import check_size
+from graphrt_opencl.operands import check_size
 from graphrt_opencl.programs import Kernel
 from graphrt_opencl.queue import Argument, CommandQueue, Launch
 

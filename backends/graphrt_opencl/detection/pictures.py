@@ -11,7 +11,7 @@ from graphrt.backend import function_helpers as helpers
 from graphrt.backend.params.pictures import PictureParams
 from graphrt_opencl.detection.structs import as_struct
 from graphrt_opencl.function import Inputs, OpenCLFunction, Outputs, in_turn
-from graphrt_opencl.layers.operands import check_sizes
+from graphrt_opencl.operands import check_sizes
 from graphrt_opencl.programs import Kernel
 from graphrt_opencl.queue import CommandQueue
 

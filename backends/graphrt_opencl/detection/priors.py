@@ -6,7 +6,7 @@ from graphrt.backend import function_helpers as helpers
 from graphrt.backend.params.priors import Grid, PriorParams
 from graphrt_opencl.detection.structs import as_struct
 from graphrt_opencl.function import Inputs, OpenCLFunction, Outputs
-from graphrt_opencl.layers.operands import check_size, check_sizes
+from graphrt_opencl.operands import check_size, check_sizes
 from graphrt_opencl.programs import Kernel
 from graphrt_opencl.queue import CommandQueue
 

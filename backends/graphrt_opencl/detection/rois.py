@@ -7,11 +7,11 @@ from graphrt.backend import Context, DeviceBuffer, DeviceRun, Factory, checks, d
 from graphrt.backend import function_helpers as helpers
 from graphrt.backend.params.rois import RoiParams
 from graphrt_opencl.detection.structs import as_struct
-from graphrt_opencl.detection.verdict import after_check
 from graphrt_opencl.function import Inputs, OpenCLFunction, Outputs, in_turn
-from graphrt_opencl.layers.operands import check_sizes
+from graphrt_opencl.operands import check_sizes
 from graphrt_opencl.programs import Kernel
 from graphrt_opencl.queue import CommandQueue
+from graphrt_opencl.verdict import after_check
 
 _CHECK = Kernel("rois.cl", "check_rois")
 _POOL = Kernel("rois.cl", "pool_rois")

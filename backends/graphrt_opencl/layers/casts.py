@@ -8,7 +8,7 @@ import numpy as np
 from graphrt import Node, Op, ops
 from graphrt.backend import Context, DeviceBuffer, DeviceRun, Factory
 from graphrt_opencl.function import Inputs, OpenCLFunction, Outputs
-from graphrt_opencl.layers.operands import check_sizes
+from graphrt_opencl.operands import check_sizes
 from graphrt_opencl.programs import Kernel
 from graphrt_opencl.queue import Argument, CommandQueue
 

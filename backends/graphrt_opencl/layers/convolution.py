@@ -6,11 +6,11 @@ from graphrt.backend.function_helpers import create_convolution
 from graphrt.backend.params.sliding import CONVOLUTION_OPS, ConvolutionParams
 from graphrt_opencl.function import Inputs, in_turn
 from graphrt_opencl.layers.elementwise import activation_struct
-from graphrt_opencl.layers.operands import only_float32
 from graphrt_opencl.layers.packing import PackedWeights, Steps, Unpacked
 from graphrt_opencl.layers.product import CONVOLVE, Axis, Operands, Product, TiledProduct
 from graphrt_opencl.layers.tuning import DEPTHWISE_PIXELS, width_dividing
 from graphrt_opencl.layers.windows import SlidingFunction, windows_struct
+from graphrt_opencl.operands import only_float32
 from graphrt_opencl.programs import Kernel
 from graphrt_opencl.queue import CommandQueue, Launch
 

@@ -12,7 +12,6 @@ from graphrt.backend import Context, DeviceBuffer, DeviceRun, Factory
 from graphrt.backend.params.resampling import pad_tables
 from graphrt_opencl.function import Inputs, OpenCLFunction, Outputs, in_turn
 from graphrt_opencl.layers.lookup import Resample
-from graphrt_opencl.layers.operands import check_sizes, values_of
 from graphrt_opencl.layers.strided import (
     COPY_STRIDED,
     MOST_AXES,
@@ -22,6 +21,7 @@ from graphrt_opencl.layers.strided import (
     dense,
     transposing,
 )
+from graphrt_opencl.operands import check_sizes, values_of
 from graphrt_opencl.queue import CommandQueue
 
 

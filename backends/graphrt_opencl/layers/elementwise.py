@@ -19,9 +19,9 @@ from graphrt.backend.params.elementwise import (
     FormulaParams,
 )
 from graphrt_opencl.function import Inputs, OpenCLFunction, Outputs, in_turn
-from graphrt_opencl.layers.operands import check_sizes, only_float32
 from graphrt_opencl.layers.strided import COPY_STRIDED, copying_whole, dense
 from graphrt_opencl.layers.tuning import vector_width
+from graphrt_opencl.operands import check_sizes, only_float32
 from graphrt_opencl.programs import Kernel
 from graphrt_opencl.queue import Argument, CommandQueue, Launch
 

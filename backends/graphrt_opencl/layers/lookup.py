@@ -9,13 +9,13 @@ import numpy as np
 from graphrt import Constant, Node, Op, ops
 from graphrt.backend import Context, DeviceBuffer, DeviceRun, Factory, checks
 from graphrt.backend.params.resampling import AxisTable, resize_tables
-from graphrt_opencl.detection.verdict import after_check
 from graphrt_opencl.function import Inputs, OpenCLFunction, Outputs, Reserved, in_turn
 from graphrt_opencl.layers.blocks import Blocks, cut_into_blocks, prepare_blocks
-from graphrt_opencl.layers.operands import check_size, check_sizes, only_float32
 from graphrt_opencl.layers.strided import COPY_STRIDED, copying_whole
+from graphrt_opencl.operands import check_size, check_sizes, only_float32
 from graphrt_opencl.programs import Kernel
 from graphrt_opencl.queue import CommandQueue, Launch
+from graphrt_opencl.verdict import after_check
 
 _TAKE_ROWS = Kernel("move.cl", "take_rows")
 _BLEND_ROWS = Kernel("move.cl", "blend_rows")

@@ -11,10 +11,10 @@ from graphrt.backend import ActivatedGemm, Context, DeviceBuffer, DeviceRun, Fac
 from graphrt.backend.params.elementwise import Activation
 from graphrt_opencl.function import Inputs, OpenCLFunction, Outputs, in_turn
 from graphrt_opencl.layers.elementwise import activation_struct
-from graphrt_opencl.layers.operands import check_sizes, only_float32
 from graphrt_opencl.layers.packing import Steps, Unpacked
 from graphrt_opencl.layers.product import CONVOLVE, Operands, Product, TiledProduct, plain_axis
 from graphrt_opencl.layers.strided import dense, transposing
+from graphrt_opencl.operands import check_sizes, only_float32
 from graphrt_opencl.programs import Kernel
 from graphrt_opencl.queue import CommandQueue, Launch
 

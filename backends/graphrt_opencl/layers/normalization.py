@@ -7,7 +7,7 @@ from graphrt import Node, Op, ops
 from graphrt.backend import Context, DeviceBuffer, DeviceRun, Factory
 from graphrt_opencl.function import Inputs, OpenCLFunction, Outputs
 from graphrt_opencl.layers.columns import are_adjacent, columns_along
-from graphrt_opencl.layers.operands import check_sizes
+from graphrt_opencl.operands import check_sizes
 from graphrt_opencl.programs import Kernel
 from graphrt_opencl.queue import Argument, CommandQueue
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from graphrt.backend import DeviceBuffer, divide_round_up
 from graphrt_opencl.function import Inputs, OpenCLFunction
-from graphrt_opencl.layers.operands import check_size
+from graphrt_opencl.operands import check_size
 from graphrt_opencl.programs import Kernel
 from graphrt_opencl.queue import CommandQueue, Launch
 

@@ -5,9 +5,9 @@ from graphrt.backend import Context, DeviceBuffer, Factory
 from graphrt.backend.function_helpers import create_pooling
 from graphrt.backend.params.sliding import POOLING_OPS, PoolingParams
 from graphrt_opencl.function import Inputs
-from graphrt_opencl.layers.operands import check_size, only_float32
 from graphrt_opencl.layers.tuning import width_dividing
 from graphrt_opencl.layers.windows import SlidingFunction, windows_struct
+from graphrt_opencl.operands import check_size, only_float32
 from graphrt_opencl.programs import Kernel
 from graphrt_opencl.queue import CommandQueue, Launch
 

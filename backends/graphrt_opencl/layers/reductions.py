@@ -10,8 +10,8 @@ from graphrt import Node, Op, ops
 from graphrt.backend import Context, DeviceBuffer, DeviceRun, Factory
 from graphrt_opencl.function import Inputs, OpenCLFunction, Outputs, in_turn
 from graphrt_opencl.layers.columns import Columns, Join, Term, are_adjacent, columns_along
-from graphrt_opencl.layers.operands import check_sizes, only_float32, values_of
 from graphrt_opencl.layers.strided import COPY_STRIDED, MOST_AXES, StridedCopy, transposing
+from graphrt_opencl.operands import check_sizes, only_float32, values_of
 from graphrt_opencl.programs import Kernel
 from graphrt_opencl.queue import CommandQueue
 

@@ -11,9 +11,9 @@ from graphrt import Node
 from graphrt.backend import Context, DeviceBuffer, DeviceRun
 from graphrt.backend.params.sliding import ConvolutionParams, PoolingParams
 from graphrt_opencl.function import Inputs, OpenCLFunction, Outputs, in_turn
-from graphrt_opencl.layers.operands import check_size, check_sizes
 from graphrt_opencl.layers.strided import transposing
 from graphrt_opencl.layers.tuning import DEPTHWISE_PIXELS
+from graphrt_opencl.operands import check_size, check_sizes
 from graphrt_opencl.queue import CommandQueue, Launch
 
 

@@ -24,11 +24,19 @@ class TestMirror(BackendSuite):
     backend = "mirror"
 
 
+class TestPretend(BackendSuite):
+    backend = "pretend"
+
+
 @pytest.mark.parametrize(
     ("backends", "steps"),
     [
         ("tiny,mirror", "Add numpy, Relu tiny, MirrorBoxes mirror, Round numpy"),
         ("fusing,mirror,numba", "AddRelu fusing, MirrorBoxes mirror, Round numba"),
+        (
+            "pretend,mirror",
+            "Upload pretend, Add pretend, Download pretend, Relu numpy, MirrorBoxes mirror, Round numpy",
+        ),
     ],
 )
 def test_a_new_process_finds_the_backends_and_the_op(backends, steps):

@@ -1,4 +1,4 @@
-"""What several layers ask of a node's tensors."""
+"""What several functions ask of a node's tensors."""
 
 import math
 from collections.abc import Sequence
