@@ -102,7 +102,7 @@ def benchmark(model: Model, inputs: Mapping[str, Array], seconds: float) -> Benc
     times = np.diff(stamps)
     percentiles = {"min": 0, "p50": 50, "p90": 90, "p99": 99, "max": 100}
     latency = {name: float(np.percentile(1e3 * times, percent)) for name, percent in percentiles.items()}
-    arena = model.plan({name: array.shape for name, array in inputs.items()}).memory.arena_bytes
+    arena = model.plan({name: array.shape for name, array in inputs.items()}).arena_bytes
     return Benchmark(len(times), latency, float(1 / times.mean()), arena, _peak_resident_bytes())
 
 

@@ -11,6 +11,7 @@ _HOW_TO_GET_A_DRIVER = (
     "install the OpenCL driver for your GPU, or PoCL to run on the CPU (on Debian: apt install pocl-opencl-icd); "
     "`clinfo -l` then lists the devices"
 )
+_POCL_NEEDS = "PoCL has a device only if it can write to the home folder, or to POCL_CACHE_DIR"
 
 
 def choose_device(word: str | None) -> Any:
@@ -37,5 +38,5 @@ def _all_devices() -> list[Any]:
     devices = [device for platform in platforms for device in platform.get_devices() if device.available]
     if not devices:
         names = ", ".join(platform.name for platform in platforms)
-        raise BackendError(f"the OpenCL drivers ({names}) have no device; {_HOW_TO_GET_A_DRIVER}")
+        raise BackendError(f"the OpenCL drivers ({names}) have no device; {_HOW_TO_GET_A_DRIVER}. {_POCL_NEEDS}")
     return devices

@@ -60,10 +60,15 @@ class Device(MemorySpace):
         """A kernel object holds its arguments, so each launch has its own."""
         refuse_forked_child()  # Before the lock, which a thread of the parent may have held.
         key = kernel.file, kernel.defines
-        with self._building:
-            if key not in self._programs:
-                self._programs[key] = self._build(kernel)
-            return self.call(cl.Kernel, self._programs[key], kernel.name)
+        try:
+            with self._building:
+                if key not in self._programs:
+                    self._programs[key] = self._build(kernel)
+                return self.call(cl.Kernel, self._programs[key], kernel.name)
+        except OSError as error:
+            raise BackendError(
+                f"pyopencl cannot write its cache ({error}); set XDG_CACHE_HOME to a folder that it can write to"
+            ) from None
 
     def check_group(self, kernel: Any, size: int) -> None:
         """A kernel that takes many registers may get smaller work groups than the device's largest."""

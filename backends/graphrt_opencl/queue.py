@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import weakref
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -29,6 +31,8 @@ class CommandQueue(Queue):
     def __init__(self, device: Device, queue: Any) -> None:
         self.device = device
         self._queue = queue
+        self._idle_kernels: dict[Kernel, list[Any]] = defaultdict(list)
+        """A late step prepares its launches in each run, and a new kernel object takes longer than a launch."""
 
     def upload(self, array: NDArray[Any], target: DeviceBuffer) -> None:
         self.device.call(cl.enqueue_copy, self._queue, target.handle, array, dst_offset=target.offset)
@@ -55,7 +59,11 @@ class CommandQueue(Queue):
         """
         if 0 in items:
             return _do_nothing
-        return _Launch(self.device, self._queue, kernel, items, group, arguments)
+        idle = self._idle_kernels[kernel]
+        kernel_object = idle.pop() if idle else self.device.new_kernel(kernel)
+        launch = _Launch(self.device, self._queue, kernel_object, items, group, arguments)
+        weakref.finalize(launch, idle.append, kernel_object)
+        return launch
 
 
 def _do_nothing() -> None:
@@ -67,23 +75,23 @@ class _Launch:
         self,
         device: Device,
         queue: Any,
-        kernel: Kernel,
+        kernel: Any,
         items: Sequence[int],
         group: Sequence[int],
         arguments: Sequence[Argument],
     ) -> None:
         self._device = device
         self._queue = queue
-        self._kernel = device.new_kernel(kernel)
-        device.check_group(self._kernel, math.prod(group))
+        self._kernel = kernel
+        device.check_group(kernel, math.prod(group))
         self._items = tuple(round_up(count, size) for count, size in zip(items, group, strict=True))
         self._group = tuple(group)
         # They are kept, as a kernel does not keep its buffers alive.
         self._values = [value for argument in arguments for value in _as_values(argument)]
-        if len(self._values) != self._kernel.num_args:
-            raise TypeError(f"{kernel.name} takes {self._kernel.num_args} values, got {len(self._values)}")
+        if len(self._values) != kernel.num_args:
+            raise TypeError(f"{kernel.function_name} takes {kernel.num_args} values, got {len(self._values)}")
         for position, value in enumerate(self._values):
-            self._kernel.set_arg(position, value)
+            kernel.set_arg(position, value)
 
     def __call__(self) -> None:
         self._device.call(cl.enqueue_nd_range_kernel, self._queue, self._kernel, self._items, self._group)

@@ -61,9 +61,8 @@ def profile(
     ]
     click.echo(table(headers, rows, left_columns=5))
     click.echo(f"\n{total:.3f} ms, a step at a time. The peak on {model.threads} thread(s) is {peak:.0f} GFLOP/s.")
+    transfers = [step for step, planned in zip(steps, plan.steps) if planned.is_transfer]
     for backend, use in plan.spaces.items():
-        copies = [
-            s.milliseconds for s, planned in zip(steps, plan.steps) if planned.is_transfer and s.backend == backend
-        ]
+        copies = [step.milliseconds for step in transfers if step.backend == backend]
         summary = f"{len(copies)} transfer(s) in {sum(copies):.3f} ms, and an arena of {use.arena_bytes:,} bytes"
         click.echo(printable(f"On the device of {backend}: {summary}. Each step's time includes a wait for it."))

@@ -37,21 +37,21 @@ def memory_svg(plan: Plan) -> str:
         f'<rect {size} fill="white"/>',
     ]
     for number, arena in enumerate(plan.arenas.values()):
-        elements += [f'<g transform="translate(0 {number * _PANEL_HEIGHT})">', *_panel(arena, steps), "</g>"]
+        elements += _panel(arena, steps, top=_TOP + number * _PANEL_HEIGHT)
     return "\n".join([*elements, "</svg>\n"])
 
 
-def _panel(arena: Arena, steps: int) -> Iterator[str]:
+def _panel(arena: Arena, steps: int, top: int) -> Iterator[str]:
     arena_bytes, peak_bytes, _ = arena.use
     where = escape(printable(arena.backend or "the host"))
     title = f"Offset against step, on {where}: {arena_bytes:,} bytes, at most {peak_bytes:,} alive."
-    yield f'<rect x="{_LEFT}" y="{_TOP}" width="{_WIDTH}" height="{_HEIGHT}" fill="none" stroke="#888"/>'
-    yield from _blocks(arena, steps)
-    yield from _axis_labels(arena_bytes, steps)
-    yield f'<text x="{_LEFT}" y="{_TOP - 14}" font-size="13">{title} Tensors are blue, scratch orange.</text>'
+    yield f'<rect x="{_LEFT}" y="{top}" width="{_WIDTH}" height="{_HEIGHT}" fill="none" stroke="#888"/>'
+    yield from _blocks(arena, steps, top)
+    yield from _axis_labels(arena_bytes, steps, top)
+    yield f'<text x="{_LEFT}" y="{top - 14}" font-size="13">{title} Tensors are blue, scratch orange.</text>'
 
 
-def _blocks(arena: Arena, steps: int) -> Iterator[str]:
+def _blocks(arena: Arena, steps: int, top: int) -> Iterator[str]:
     step_width = _WIDTH / steps
     byte_height = _HEIGHT / max(arena.use.arena_bytes, 1)
     for owner, block in arena.blocks.items():
@@ -64,7 +64,7 @@ def _blocks(arena: Arena, steps: int) -> Iterator[str]:
         name = escape(printable(name))
         start, stop = arena.spans[owner]
         x = _LEFT + block.first * step_width
-        y = _TOP + _HEIGHT - stop * byte_height
+        y = top + _HEIGHT - stop * byte_height
         width = (block.last - block.first + 1) * step_width
         height = (stop - start) * byte_height
         yield (
@@ -75,13 +75,13 @@ def _blocks(arena: Arena, steps: int) -> Iterator[str]:
             yield f'<text x="{x + 3:.1f}" y="{y + 12:.1f}">{name}</text>'
 
 
-def _axis_labels(arena_bytes: int, steps: int) -> Iterator[str]:
+def _axis_labels(arena_bytes: int, steps: int, top: int) -> Iterator[str]:
     """At each quarter of both axes."""
     unit, unit_name = (1e6, "MB") if arena_bytes >= 1e6 else (1e3, "kB")
     for quarter in range(5):
         offset = arena_bytes * quarter / 4
-        y = _TOP + _HEIGHT * (1 - quarter / 4) + 4
+        y = top + _HEIGHT * (1 - quarter / 4) + 4
         yield f'<text x="{_LEFT - 6}" y="{y}" text-anchor="end">{offset / unit:.2f} {unit_name}</text>'
         step = steps * quarter // 4
         x = _LEFT + step * (_WIDTH / steps)
-        yield f'<text x="{x:.1f}" y="{_TOP + _HEIGHT + 16}" text-anchor="middle">{step}</text>'
+        yield f'<text x="{x:.1f}" y="{top + _HEIGHT + 16}" text-anchor="middle">{step}</text>'

@@ -12,9 +12,10 @@ import graphrt
 from graphrt import ops
 from graphrt.backend import Backend, Factory, Function, from_numpy
 from graphrt.testing import check_backend
+from support.opencl import OPENCL
 
 
-@pytest.mark.parametrize("name", ["numpy", "numba", "onnxruntime"])
+@pytest.mark.parametrize("name", ["numpy", "numba", "onnxruntime", OPENCL])
 def test_a_built_in_backend_passes(name):
     outcomes = list(check_backend(name))
     assert [outcome for outcome in outcomes if outcome.status == "failed" or "no sample" in outcome.reason] == []

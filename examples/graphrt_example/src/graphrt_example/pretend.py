@@ -55,5 +55,5 @@ class Arithmetic(DeviceFunction):
         return lambda: queue.pending.append(lambda: self.compute(a, b, out=y))
 
 
-functions = {ops.Add: Factory(Arithmetic), ops.Mul: Factory(Arithmetic)}
-backend = Backend("pretend", functions=functions, memory=ByteArrays(), api_version=2)
+factory = Factory(Arithmetic)
+backend = Backend("pretend", functions={ops.Add: factory, ops.Mul: factory}, memory=ByteArrays(), api_version=2)
