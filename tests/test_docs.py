@@ -58,7 +58,7 @@ def test_commands_on_files_that_users_bring_at_least_parse(page):
 
 def test_the_tutorial_shows_the_example_as_it_is():
     shown = re.findall(r"<!-- (\S+) -->\n```py\n(.*?)```", (ROOT / "docs/backends.md").read_text(), re.S)
-    assert len(shown) == 3
+    assert len(shown) == 4
     assert [path for path, code in shown if (ROOT / path).read_text() != code] == []
 
 

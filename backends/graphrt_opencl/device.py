@@ -51,7 +51,10 @@ class Device(MemorySpace):
             raise BackendError(
                 f"a run needs {size:,} bytes in one piece, but {self.name} gives at most {most:,}; {LESS_MEMORY}"
             )
-        return self.call(cl.Buffer, self._context, cl.mem_flags.READ_WRITE, size)
+        flags = cl.mem_flags.READ_WRITE
+        if self.is_cpu:
+            flags |= cl.mem_flags.ALLOC_HOST_PTR  # Or PoCL allocates at the first use, and aborts if it cannot.
+        return self.call(cl.Buffer, self._context, flags, size)
 
     def open_queue(self) -> CommandQueue:
         return CommandQueue(self, self.call(cl.CommandQueue, self._context))

@@ -119,3 +119,18 @@ run(model)
 """).splitlines()
     assert [printed[0], printed[1], printed[5]] == ["7.0"] * 3
     assert all("forked" in line and "'spawn'" in line for line in printed[2:5])
+
+
+@needs_opencl
+def test_a_cpu_device_in_a_process_with_too_little_memory():
+    if not find_backend("opencl").memory.is_cpu:
+        pytest.skip("the device's memory is not the process's")
+    printed = printed_by("""
+import resource
+huge = graphrt.ops.Expand()(graph.outputs["y"], [100_000_000, 2])
+model = graphrt.compile(graphrt.Graph({"y": graphrt.ops.ReduceMax(keepdims=False)(huge, [0])}), "opencl")
+in_use = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (in_use + 400_000_000,) * 2)
+run(model)
+""")
+    assert "use a smaller input" in printed
