@@ -203,7 +203,7 @@ class Node:
 
     @property
     def place(self) -> str:
-        return self.site.describe(self.op.op_name)
+        return self.site.describe(self.op.label)
 
     @property
     def operands(self) -> list[Tensor]:

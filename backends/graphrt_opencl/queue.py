@@ -90,8 +90,7 @@ class _Launch:
         self._values = [value for argument in arguments for value in _as_values(argument)]
         if len(self._values) != kernel.num_args:
             raise TypeError(f"{kernel.function_name} takes {kernel.num_args} values, got {len(self._values)}")
-        for position, value in enumerate(self._values):
-            kernel.set_arg(position, value)
+        kernel.set_args(*self._values)
 
     def __call__(self) -> None:
         self._device.call(cl.enqueue_nd_range_kernel, self._queue, self._kernel, self._items, self._group)

@@ -1,6 +1,5 @@
 """The decoders of one-stage heads. `kernels/heads.cl` has the method."""
 
-import math
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -9,7 +8,7 @@ import numpy as np
 from graphrt import Node, Op, ops
 from graphrt.backend import Context, DeviceBuffer, DeviceRun, Factory
 from graphrt.backend import function_helpers as helpers
-from graphrt.backend.params.heads import Group, HeadParams, HeadRules
+from graphrt.backend.params.heads import Group, HeadParams, least_passing_value
 from graphrt_opencl.detection.structs import as_struct
 from graphrt_opencl.function import Inputs, OpenCLFunction, Outputs, in_turn
 from graphrt_opencl.operands import check_size
@@ -43,18 +42,6 @@ class _Field(NamedTuple):
     zero_point: float = 0.0
 
 
-def _least_value(rules: HeadRules) -> float:
-    """A little under the least value that scores above the threshold, whatever the rounding."""
-    lower = rules.threshold * (1 - 1e-5)
-    if not rules.logits:
-        return lower
-    if lower < 1e-30:
-        return -math.inf
-    if lower >= 1:
-        return math.inf
-    return math.log(lower / (1 - lower)) - 1e-3
-
-
 class DecodeHead(OpenCLFunction):
     kernel = f"{_MARK.name} + {_DECODE.name}"
 
@@ -76,7 +63,7 @@ class DecodeHead(OpenCLFunction):
         marks = self.marks.within(scratch)
         starts = self.starts.within(scratch)
         total = self.total.within(scratch)
-        rules = as_struct(self.params.rules), _least_value(self.params.rules)
+        rules = as_struct(self.params.rules), least_passing_value(self.params.rules)
         work_group = [self.group_size(), 1]
 
         marking = []

@@ -199,3 +199,15 @@ def _quantisation(op: Any, node: Node, position: int) -> tuple[float, float]:
         return 1, 0
     earlier = sum(are_8_bit[:position])
     return op.scales[earlier], op.zero_points[earlier]
+
+
+def least_passing_value(rules: HeadRules) -> float:
+    """A little under the least value that scores above the threshold, whatever the rounding."""
+    lower = rules.threshold * (1 - 1e-5)
+    if not rules.logits:
+        return lower
+    if lower < 1e-30:
+        return -math.inf
+    if lower >= 1:
+        return math.inf
+    return math.log(lower / (1 - lower)) - 1e-3

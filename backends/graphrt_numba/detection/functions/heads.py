@@ -7,7 +7,7 @@ from typing import cast
 from graphrt import Node, Tensor, ops
 from graphrt.backend import Context, Factory
 from graphrt.backend import function_helpers as helpers
-from graphrt.backend.params.heads import Field, Group, HeadParams, HeadRules, head_params
+from graphrt.backend.params.heads import Field, Group, HeadParams, HeadRules, head_params, least_passing_value
 from graphrt.backend.params.suppression import multiclass_params
 from graphrt.ops.heads import HEADS
 from graphrt_numba.common.functions.strided import fill
@@ -22,18 +22,6 @@ _ABSENT = heads.Values(
 )
 
 
-def _floor(rules: HeadRules) -> float:
-    """A little under the least value that scores above the threshold, whatever the rounding."""
-    lower = rules.threshold * (1 - 1e-5)
-    if not rules.logits:
-        return lower
-    if lower < 1e-30:
-        return -math.inf
-    if lower >= 1:
-        return math.inf
-    return math.log(lower / (1 - lower)) - 1e-3
-
-
 def _values(f: NativeFunction, rules: HeadRules, field: Field | None, length: int, image: int) -> heads.Values:
     if field is None:
         return _ABSENT
@@ -41,7 +29,7 @@ def _values(f: NativeFunction, rules: HeadRules, field: Field | None, length: in
     data = f.input(field.position) + (field.start + image * field.image_step)
     is_bytes = dtype.itemsize == 1
     flip = 128 if dtype.kind == "i" else 0
-    floor = _floor(rules)
+    floor = least_passing_value(rules)
     if is_bytes:
         floor = math.ceil(min(max(floor / field.scale + field.zero_point + flip, 0), 255))
     return heads.Values(
