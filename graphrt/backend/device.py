@@ -66,7 +66,10 @@ class MemorySpace(ABC):
 
     @abstractmethod
     def allocate(self, size: int) -> Any:
-        """A handle to `size` bytes, which is never 0. They are to be freed when the handle is dropped."""
+        """A handle to `size` bytes, which is never 0.
+
+        They are to be freed when the handle is dropped, but not before the work that is queued on them is done.
+        """
 
     @abstractmethod
     def open_queue(self) -> Queue: ...
