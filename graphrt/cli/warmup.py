@@ -3,6 +3,7 @@
 import click
 
 from graphrt.cli.reporting import command
+from graphrt.text import printable
 
 
 @click.command()
@@ -12,7 +13,12 @@ def warmup(backend: str) -> None:
     """Compile every kernel now, so that no model or size has to later."""
     from graphrt.backend.registry import Preference
 
-    for chosen in Preference(backend, fallback=False).backends:
+    backends = Preference(backend, fallback=False).backends
+    for chosen in backends:
         if chosen.warm_up:
             chosen.warm_up()
-    click.echo("All kernels are ready.", err=True)
+    if cold := [chosen.name for chosen in backends if chosen.warm_up is None]:
+        message = f"Nothing is prepared ahead of time for {', '.join(cold)}; a model's first run builds what it needs."
+        click.echo(printable(message), err=True)
+    else:
+        click.echo("All kernels are ready.", err=True)

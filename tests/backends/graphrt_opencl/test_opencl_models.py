@@ -60,6 +60,7 @@ def test_the_commands():
     assert list(report["spaces"]["opencl"]) == list(report["memory"])
     assert report["spaces"]["opencl"]["arena_bytes"] > report["memory"]["arena_bytes"]
     assert "On the device of opencl: Arena" in command("inspect", "codes", *on_device).stdout
+    assert "Nothing is prepared" in command("warmup", "--backend", "opencl").stderr
     transfers = len(report["inputs"]) + len(report["outputs"])
     assert f"opencl: {transfers} transfer(s)" in command("profile", "codes", "--runs", 1, *on_device).stdout
 
