@@ -191,8 +191,7 @@ class Plan:
         self.spaces = {arena.backend: arena.use for space, arena in self.arenas.items() if space is not None}
         needed = self.arena_bytes + sum(tensor.nbytes for tensor in self.direct_outputs)
         limits.check("arena_bytes", needed, "a run needs {} bytes")
-        for arena in self.arenas.values():
-            self._verify(arena)
+        self._verify()
 
     @property
     def arena_bytes(self) -> int:
@@ -267,7 +266,7 @@ class Plan:
                 block.takes_over = dying
                 return
 
-    def _verify(self, arena: Arena) -> None:
+    def _verify(self) -> None:
         accesses = [Access("inputs", [], list(self.graph.inputs.values()))]
         for step in self.schedule:
             inputs = step.node.inputs
@@ -275,4 +274,5 @@ class Plan:
             writes = [] if step.is_alias else [*step.node.outputs, step]
             accesses.append(Access(step.name, step.node.operands, writes, offered))
         accesses.append(Access("outputs", list(self.graph.outputs.values()), []))
-        verify(accesses, arena.spans, dict(self.aliases.parts.items()), arena.use.arena_bytes)
+        for arena in self.arenas.values():
+            verify(accesses, arena.spans, dict(self.aliases.parts.items()), arena.use.arena_bytes)

@@ -29,6 +29,9 @@ from graphrt.passes.nodes import rebuilt, required_input
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt.tensor import FLOAT, Constant, Tensor
 
+ELEMENTWISE = (*ACTIVATION_OPS, *FORMULA_OPS, *ARITHMETIC_OPS)
+"""The ops that work on each element alone, and so in any layout."""
+
 _TO_NHWC = ops.Transpose(perm=(0, 2, 3, 1))
 _TO_NCHW = ops.Transpose(perm=(0, 3, 1, 2))
 _NHWC_AXIS = (0, 3, 1, 2)
@@ -119,7 +122,7 @@ def _results_in_nhwc(node: Node, kind: type[ChannelsLast]) -> Sequence[Tensor] |
         return [kind(layer=op)(in_nhwc(x), *parameters)] if x.dtype == FLOAT else None
     if not any(map(has_nhwc, node.operands)):
         return None
-    if isinstance(op, (*ACTIVATION_OPS, *FORMULA_OPS, *ARITHMETIC_OPS, ops.Concat)):
+    if isinstance(op, (*ELEMENTWISE, ops.Concat)):
         if not all(tensor.rank == 4 or tensor.value is not None for tensor in node.operands):
             return None
         if isinstance(op, ops.Concat):

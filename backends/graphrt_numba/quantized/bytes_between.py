@@ -14,11 +14,11 @@ from typing import NamedTuple
 import numpy as np
 
 from graphrt import Constant, Graph, Node, Op, Tensor, ops
+from graphrt.backend.layout import ELEMENTWISE
 from graphrt.folding import precise_result
 from graphrt.passes.nodes import rebuilt
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt.tensor import FLOAT, Array
-from graphrt_numba.layers.functions.elementwise import ELEMENTWISE
 from graphrt_numba.layers.fused import ChannelsLast
 from graphrt_numba.quantized.fused import LargestBytes, Table
 from graphrt_numba.quantized.grid import Grid, all_bytes, dequantizer_of, uniform_grid_of

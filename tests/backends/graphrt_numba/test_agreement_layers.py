@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import graphrt
 from graphrt import Input, ops
-from graphrt_numba.layers.functions.elementwise import ELEMENTWISE
+from graphrt.backend.layout import ELEMENTWISE
 from support.layers import flags, random_layer, windows
 from support.strategies import assert_backends_agree, generators, normal, sizes, spoiled
 

@@ -26,8 +26,6 @@ from graphrt_numba.layers.kernels import unary
 from graphrt_numba.native.kernel import Work
 from graphrt_numba.simd import LANES
 
-ELEMENTWISE = tuple(dict.fromkeys((*ACTIVATION_OPS, *FORMULA_OPS, *ARITHMETIC_OPS)))
-
 
 def only_float32(node: Node) -> str | None:
     for role, tensor in zip(node.roles, node.inputs):
