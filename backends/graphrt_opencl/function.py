@@ -24,6 +24,7 @@ from numpy.typing import DTypeLike
 from graphrt import Node
 from graphrt.backend import Context, DeviceBuffer, DeviceFunction, round_up
 from graphrt_opencl.device import Device
+from graphrt_opencl.operands import check_size
 from graphrt_opencl.queue import Launch
 
 Inputs: TypeAlias = Sequence[DeviceBuffer | None]
@@ -31,6 +32,8 @@ Outputs: TypeAlias = Sequence[DeviceBuffer]
 
 _USUAL_GROUP = 64
 """A whole number of warps on every GPU, and few enough for the registers of a small one."""
+SUMMING_GROUP = 64
+"""The largest work group for a kernel that calls `add_up` of `sums.cl`."""
 
 
 class Reserved(NamedTuple):
@@ -46,6 +49,8 @@ class Reserved(NamedTuple):
 
 class OpenCLFunction(DeviceFunction):
     def __init__(self, node: Node, context: Context) -> None:
+        for tensor in (*node.operands, *node.outputs):
+            check_size(tensor.room)
         self.node = node
         self.device = cast(Device, context.memory)
 

@@ -30,8 +30,3 @@ def check_size(shape: Sequence[int]) -> None:
             f"the OpenCL backend takes at most {_MOST_ELEMENTS:,} elements in a tensor, and {list(shape)} has more; "
             "use another backend"
         )
-
-
-def check_sizes(node: Node) -> None:
-    for tensor in (*node.operands, *node.outputs):
-        check_size(tensor.sizes)

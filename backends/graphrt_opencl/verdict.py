@@ -7,6 +7,10 @@ from graphrt.backend import DeviceBuffer
 from graphrt_opencl.queue import CommandQueue, Launch
 
 
+def unexplained_verdict() -> BackendError:
+    return BackendError("the device finds its data bad, but the host does not")
+
+
 def after_check(
     queue: CommandQueue, check: Launch, verdict: DeviceBuffer, explain: Callable[[], None], work: Launch
 ) -> Launch:
@@ -16,7 +20,7 @@ def after_check(
         check()
         if queue.read(verdict).any():
             explain()
-            raise BackendError("the device finds its data bad, but the host does not")
+            raise unexplained_verdict()
         work()
 
     return run

@@ -9,11 +9,10 @@ from graphrt import Node, Op, ops
 from graphrt.backend import Context, DeviceBuffer, DeviceRun, Factory, checks
 from graphrt.backend import function_helpers as helpers
 from graphrt.backend.params.boxes import BoxClipParams, BoxDecodeParams
-from graphrt_opencl.detection.structs import as_struct
 from graphrt_opencl.function import Inputs, OpenCLFunction, Outputs
-from graphrt_opencl.operands import check_sizes
 from graphrt_opencl.programs import Kernel
 from graphrt_opencl.queue import CommandQueue
+from graphrt_opencl.structs import as_struct
 from graphrt_opencl.verdict import after_check
 
 _CHECK = Kernel("each_box.cl", "check_box_clip")
@@ -42,7 +41,6 @@ class ClipBoxes(OpenCLFunction):
 
     def __init__(self, params: BoxClipParams, node: Node, context: Context) -> None:
         super().__init__(node, context)
-        check_sizes(node)
         boxes, im_info, *counts = node.operands
         reads_counts = counts and not params.has_image_column
         self.clipping = _Clipping(
@@ -77,7 +75,6 @@ class DecodeBoxes(OpenCLFunction):
 
     def __init__(self, params: BoxDecodeParams, node: Node, context: Context) -> None:
         super().__init__(node, context)
-        check_sizes(node)
         self.params = params
 
     def bind(self, inputs: Inputs, outputs: Outputs, scratch: DeviceBuffer, queue: CommandQueue) -> DeviceRun:

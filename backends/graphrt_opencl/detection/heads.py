@@ -9,11 +9,10 @@ from graphrt import Node, Op, ops
 from graphrt.backend import Context, DeviceBuffer, DeviceRun, Factory
 from graphrt.backend import function_helpers as helpers
 from graphrt.backend.params.heads import Group, HeadParams, least_passing_value
-from graphrt_opencl.detection.structs import as_struct
-from graphrt_opencl.function import Inputs, OpenCLFunction, Outputs, in_turn
-from graphrt_opencl.operands import check_size
+from graphrt_opencl.function import SUMMING_GROUP, Inputs, OpenCLFunction, Outputs, in_turn
 from graphrt_opencl.programs import Kernel
 from graphrt_opencl.queue import Argument, CommandQueue, Launch
+from graphrt_opencl.structs import as_struct
 
 _MARK = Kernel("heads.cl", "mark_head_rows")
 _COUNT = Kernel("heads.cl", "count_head_marks")
@@ -21,8 +20,7 @@ _ADD_UP = Kernel("heads.cl", "add_up_head_chunks")
 _DECODE = Kernel("heads.cl", "decode_head_rows")
 
 _CHUNK = 32
-_MOST_ITEMS = 64
-"""Both are as in `marks.cl`, which `heads.cl` includes."""
+"""As in `marks.cl`, which `heads.cl` includes."""
 
 
 class _Storage(IntEnum):
@@ -47,15 +45,13 @@ class DecodeHead(OpenCLFunction):
 
     def __init__(self, params: HeadParams, node: Node, context: Context) -> None:
         super().__init__(node, context)
-        for tensor in (*node.operands, *node.outputs):
-            check_size(tensor.room)
         self.params = params
         self.rows = sum(group.geometry.cells for group in params.groups)
         """Of one image."""
         chunks = params.images * self.rows // _CHUNK + 1
         self.marks = self.reserve(np.uint8, params.images * self.rows)
-        self.chunk_counts = self.reserve(np.int32, chunks)
-        self.starts = self.reserve(np.int32, chunks)
+        self.chunk_counts = self.reserve(np.uint32, chunks)
+        self.starts = self.reserve(np.uint32, chunks + 1)
         self.total = self.reserve(np.int32)
 
     def bind(self, inputs: Inputs, outputs: Outputs, scratch: DeviceBuffer, queue: CommandQueue) -> DeviceRun:
@@ -107,7 +103,7 @@ class DecodeHead(OpenCLFunction):
         marks = self.marks.within(scratch)
         chunk_counts = self.chunk_counts.within(scratch)
         results = self.starts.within(scratch), counts, self.total.within(scratch)
-        group = [self.group_size(_MOST_ITEMS)]
+        group = [self.group_size(SUMMING_GROUP)]
         return in_turn(
             queue.prepare(_COUNT, [chunk_counts.size], group, marks, chunk_counts, marks.size),
             queue.prepare(_ADD_UP, group, group, marks, chunk_counts, *results, self.params.images, self.rows),

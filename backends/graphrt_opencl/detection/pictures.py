@@ -9,11 +9,10 @@ from graphrt import Constant, Node, Op, ops
 from graphrt.backend import Context, DeviceBuffer, DeviceRun, Factory
 from graphrt.backend import function_helpers as helpers
 from graphrt.backend.params.pictures import PictureParams
-from graphrt_opencl.detection.structs import as_struct
 from graphrt_opencl.function import Inputs, OpenCLFunction, Outputs, in_turn
-from graphrt_opencl.operands import check_sizes
 from graphrt_opencl.programs import Kernel
 from graphrt_opencl.queue import CommandQueue
+from graphrt_opencl.structs import as_struct
 
 _RESIZE_ROWS = Kernel("pictures.cl", "resize_picture_rows")
 _RESIZE_COLUMNS = Kernel("pictures.cl", "resize_picture_columns")
@@ -52,7 +51,6 @@ class PreparePicture(OpenCLFunction):
 
     def __init__(self, params: PictureParams, node: Node, context: Context) -> None:
         super().__init__(node, context)
-        check_sizes(node)
         self.params = params
         needed_rows, places = np.unique(params.down.positions, return_inverse=True)
         self.across_tables = [

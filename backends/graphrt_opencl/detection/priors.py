@@ -4,11 +4,10 @@ from graphrt import Constant, Node, Op, ops
 from graphrt.backend import Context, DeviceBuffer, DeviceRun, Factory
 from graphrt.backend import function_helpers as helpers
 from graphrt.backend.params.priors import Grid, PriorParams
-from graphrt_opencl.detection.structs import as_struct
 from graphrt_opencl.function import Inputs, OpenCLFunction, Outputs
-from graphrt_opencl.operands import check_size, check_sizes
 from graphrt_opencl.programs import Kernel
 from graphrt_opencl.queue import CommandQueue
+from graphrt_opencl.structs import as_struct
 
 _SPREAD_ANCHORS = Kernel("priors.cl", "spread_anchors")
 _SPREAD_PRIORS = Kernel("priors.cl", "spread_priors")
@@ -19,7 +18,6 @@ class SpreadAnchors(OpenCLFunction):
 
     def __init__(self, grid: Grid, node: Node, context: Context) -> None:
         super().__init__(node, context)
-        check_sizes(node)
         self.grid = grid
 
     def bind(self, inputs: Inputs, outputs: Outputs, scratch: DeviceBuffer, queue: CommandQueue) -> DeviceRun:
@@ -36,7 +34,6 @@ class SpreadPriors(OpenCLFunction):
 
     def __init__(self, params: PriorParams, node: Node, context: Context) -> None:
         super().__init__(node, context)
-        check_size(node.outputs[0].sizes)
         self.params = params
         self.cell_boxes = Constant(params.cell_boxes)
 

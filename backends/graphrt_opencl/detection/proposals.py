@@ -13,8 +13,8 @@ from graphrt.backend.function_helpers import create_collect_proposals, create_ge
 from graphrt.backend.params.proposals import ProposalParams, ProposalSetup, SmallBoxes
 from graphrt.backend.params.suppression import CollectParams
 from graphrt_opencl.detection.selection import Boxes, SelectingFunction, refuse_too_many
-from graphrt_opencl.detection.structs import struct
 from graphrt_opencl.programs import Kernel
+from graphrt_opencl.structs import struct
 
 _OFFER_ANCHORS = Kernel("proposals.cl", "offer_anchors")
 _WRITE_ROIS = Kernel("proposals.cl", "write_rois")

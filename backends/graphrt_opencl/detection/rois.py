@@ -6,11 +6,10 @@ from graphrt import Node, Op, ops
 from graphrt.backend import Context, DeviceBuffer, DeviceRun, Factory, checks, divide_round_up
 from graphrt.backend import function_helpers as helpers
 from graphrt.backend.params.rois import RoiParams
-from graphrt_opencl.detection.structs import as_struct
 from graphrt_opencl.function import Inputs, OpenCLFunction, Outputs, in_turn
-from graphrt_opencl.operands import check_sizes
 from graphrt_opencl.programs import Kernel
 from graphrt_opencl.queue import CommandQueue
+from graphrt_opencl.structs import as_struct
 from graphrt_opencl.verdict import after_check
 
 _CHECK = Kernel("rois.cl", "check_rois")
@@ -27,7 +26,6 @@ class PoolRois(OpenCLFunction):
 
     def __init__(self, params: RoiParams, node: Node, context: Context) -> None:
         super().__init__(node, context)
-        check_sizes(node)
         self.params = params
         self.verdicts = self.reserve(np.int32, len(params.levels))
 

@@ -13,9 +13,9 @@ from graphrt import BackendError, Node
 from graphrt.backend import Context
 from graphrt.backend.params.suppression import UNLIMITED, NmsRules, Selection
 from graphrt_opencl.detection.stages import Operand, StagedFunction
-from graphrt_opencl.detection.structs import as_struct, struct
-from graphrt_opencl.function import Reserved
+from graphrt_opencl.function import SUMMING_GROUP, Reserved
 from graphrt_opencl.programs import Kernel
+from graphrt_opencl.structs import as_struct, struct
 
 _OPEN = Kernel("ranking.cl", "open_lists")
 _MERGE = Kernel("ranking.cl", "merge_runs")
@@ -109,13 +109,13 @@ class SelectingFunction(StagedFunction):
         number = self.images * lists_per_image
         lists = self._reserve_lists(number, all_rows * lists_per_image * places_per_row, rows * places_per_row)
         sizes = self.images, rows, lists_per_image, places_per_row
-        self.for_each(self._ranking(_OPEN), number, *lists.operands, first_rows, *sizes)
+        self.for_each(_OPEN, number, *lists.operands, first_rows, *sizes)
         return lists
 
     def open_one_list(self, places: int) -> Lists:
         """An empty list for the whole batch."""
         lists = self._reserve_lists(1, places, places)
-        self.for_each(self._ranking(_OPEN), 1, *lists.operands, None, 1, places, 1, 1)
+        self.for_each(_OPEN, 1, *lists.operands, None, 1, places, 1, 1)
         return lists
 
     def sort(self, lists: Lists, limit: int = UNLIMITED, classes: int = 1) -> Lists:
@@ -126,7 +126,7 @@ class SelectingFunction(StagedFunction):
         run = 1
         while run < most:
             merged_run = min(run * _RUNS_PER_MERGE, _MOST_VALUES)
-            self.for_each_key(self._ranking(_MERGE), lists, spare, run, merged_run, most, limit, classes)
+            self.for_each_key(_MERGE, lists, spare, run, merged_run, most, limit, classes)
             lists, spare = lists._replace(keys=spare), lists.keys
             run = merged_run
         return lists._replace(longest=limit)
@@ -177,7 +177,7 @@ class SelectingFunction(StagedFunction):
         chosen = self.suppress(ranked, boxes, selection.nms, limit, groups)
         if groups_per_image > 1:
             joined = self.open_lists(1, chosen.longest, groups_per_image)
-            self.for_each_key(self._ranking(_JOIN), chosen, *joined.operands, groups_per_image)
+            self.for_each_key(_JOIN, chosen, *joined.operands, groups_per_image)
             chosen = self.sort(joined, selection.keep_top_k)
         if selection.sort_by_class and foreground_classes(selection) > 1:
             chosen = self.sort(chosen, classes=selection.classes)
@@ -199,10 +199,8 @@ class SelectingFunction(StagedFunction):
         self.for_each_key(kernel, chosen, first_rows, *operands)
 
     def _add_up(self, *operands: Operand) -> None:
-        self.add_stage(self._ranking(_ADD_UP), [self.group_size()], [self.group_size()], *operands)
-
-    def _ranking(self, kernel: Kernel) -> Kernel:
-        return kernel.defining(ADDING_GROUP=self.group_size())
+        group = [self.group_size(SUMMING_GROUP)]
+        self.add_stage(_ADD_UP, group, group, *operands)
 
     def _reserve_lists(self, number: int, places: int, longest: int) -> Lists:
         if max(number, places) > _MOST_VALUES:

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from graphrt import BackendError, Node, Tensor
+from graphrt import Node, Tensor
 from graphrt.backend import Context, DeviceBuffer, DeviceRun
 from graphrt_opencl.function import Inputs, OpenCLFunction, Outputs, Reserved, in_turn
 from graphrt_opencl.programs import Kernel
 from graphrt_opencl.queue import Argument, CommandQueue
+from graphrt_opencl.verdict import unexplained_verdict
 
 Operand: TypeAlias = Argument | Reserved | Tensor
 """A kernel's argument before the function is bound. A tensor is an input, an output or a constant of the function's."""
@@ -72,7 +73,7 @@ class StagedFunction(OpenCLFunction):
             entries = queue.read(report).tolist()
             if checked and entries[_HAS_BAD_DATA]:
                 self.explain([queue.read(buffer) for buffer in checked])
-                raise BackendError("the device finds its data bad, but the host does not")
+                raise unexplained_verdict()
             return [*(output.first_rows(entries[_ROWS_FOUND]) for output in with_rows), counts]
 
         return run

@@ -12,8 +12,8 @@ from graphrt.backend.checks import check_counts, check_iou_threshold
 from graphrt.backend.function_helpers import create_detection_output, create_multiclass_nms, create_non_max_suppression
 from graphrt.backend.params.suppression import BoxForm, DetectionOutputParams, MulticlassParams, NmsParams, NmsRules
 from graphrt_opencl.detection.selection import Boxes, SelectingFunction, foreground_classes, refuse_too_many
-from graphrt_opencl.detection.structs import struct
 from graphrt_opencl.programs import Kernel
+from graphrt_opencl.structs import struct
 
 _OFFER_PRIORS = Kernel("detection_output.cl", "offer_priors")
 _WRITE_PRIOR_DETECTIONS = Kernel("detection_output.cl", "write_prior_detections")

@@ -165,7 +165,7 @@ void write_scores(global float *scores, const Rules *rules, float least_value, c
 // The ids are (cell, image). A row of `tails` has the landmarks and then the extras.
 kernel void decode_head_rows(IN(uchar, box), Field box_field, IN(uchar, objectness), Field objectness_field,
                              IN(uchar, classes), Field classes_field, IN(uchar, landmarks), Field landmarks_field,
-                             IN(uchar, extras), Field extras_field, IN(uchar, marks), IN(int, starts),
+                             IN(uchar, extras), Field extras_field, IN(uchar, marks), IN(uint, starts),
                              OUT(float, boxes), OUT(float, scores), OUT(float, tails), Rules rules, float least_value,
                              Geometry geometry, int first_row, int rows) {
     OPEN(box); OPEN(objectness); OPEN(classes); OPEN(landmarks); OPEN(extras); OPEN(marks); OPEN(starts);

@@ -4,6 +4,7 @@
 // number of marks before each chunk. A row then has only its own chunk's earlier marks to add.
 
 #include "common.cl"
+#include "sums.cl"
 
 #define CHUNK 32
 
@@ -15,13 +16,13 @@ int marks_between(global const uchar *marks, int first, int stop) {
     return count;
 }
 
-int marks_before(global const uchar *marks, global const int *starts, int row) {
+int marks_before(global const uchar *marks, global const uint *starts, int row) {
     int chunk = row / CHUNK;
     return starts[chunk] + marks_between(marks, chunk * CHUNK, row);
 }
 
 // The last chunk is never full, so that `marks_before` also works for the row after the last.
-kernel void count_head_marks(IN(uchar, marks), OUT(int, chunk_counts), int all_rows) {
+kernel void count_head_marks(IN(uchar, marks), OUT(uint, chunk_counts), int all_rows) {
     OPEN(marks); OPEN(chunk_counts);
     int chunk = get_global_id(0);
     if (chunk <= all_rows / CHUNK) {
@@ -29,41 +30,18 @@ kernel void count_head_marks(IN(uchar, marks), OUT(int, chunk_counts), int all_r
     }
 }
 
-#define MOST_ITEMS 64
-
-// One work group. Each item has a span of chunks, and starts from the sum of the earlier items' spans.
-kernel void add_up_head_chunks(IN(uchar, marks), IN(int, chunk_counts), OUT(int, starts), OUT(int, counts),
+// For one work group. `starts` has one more entry than there are chunks, for the number of all marks.
+kernel void add_up_head_chunks(IN(uchar, marks), IN(uint, chunk_counts), OUT(uint, starts), OUT(int, counts),
                                OUT(int, total), int images, int rows) {
     OPEN(marks); OPEN(chunk_counts); OPEN(starts); OPEN(counts); OPEN(total);
-    local int span_counts[MOST_ITEMS];
+    local uint shares[SUMMING_GROUP];
     int item = get_local_id(0);
-    int items = get_local_size(0);
     int chunks = images * rows / CHUNK + 1;
-    int span = (chunks + items - 1) / items;
-    int first = item * span;
-    int stop = min(first + span, chunks);
-
-    int count = 0;
-    for (int chunk = first; chunk < stop; chunk++) {
-        count += chunk_counts[chunk];
+    add_up(chunk_counts, chunks, CHUNK, starts, shares);
+    if (item == 0) {
+        *total = starts[chunks];
     }
-    span_counts[item] = count;
-    barrier(CLK_LOCAL_MEM_FENCE);
-
-    int start = 0;
-    for (int earlier = 0; earlier < item; earlier++) {
-        start += span_counts[earlier];
-    }
-    for (int chunk = first; chunk < stop; chunk++) {
-        starts[chunk] = start;
-        start += chunk_counts[chunk];
-    }
-    if (item == items - 1) {
-        *total = start;
-    }
-    barrier(CLK_GLOBAL_MEM_FENCE);
-
-    for (int image = item; image < images; image += items) {
+    for (int image = item; image < images; image += get_local_size(0)) {
         counts[image] = marks_before(marks, starts, (image + 1) * rows) - marks_before(marks, starts, image * rows);
     }
 }

@@ -6,6 +6,7 @@
 // are wanted, no run keeps more.
 
 #include "lists.cl"
+#include "sums.cl"
 
 // Empties the lists, each of which has room for `places_per_row` keys for each row of its image.
 // An image has `rows` rows, unless `first_rows` says where each image starts among `rows` in all.
@@ -83,45 +84,21 @@ kernel void join_lists(LISTS(parts), LISTS(joined), int parts_per_list) {
     }
 }
 
-// For one work group. `firsts` gets the sum of the counts before each one, and then the sum of all.
-// No count is taken as more than `limit`, and a sum stops at UINT_MAX, so negative or huge counts give a huge total.
+// For one work group. `add_up` says what `firsts` and `limit` are.
 // `report` and `image_counts` are optional; the latter gets the sum of each image's counts.
 kernel void add_up_counts(
     IN(uint, counts), OUT(uint, firsts), OUT(int, report), OUT(int, image_counts),
     int images, int counts_per_image, uint limit
 ) {
     OPEN(counts); OPEN(firsts); OPEN(report); OPEN(image_counts);
-    local uint sums[ADDING_GROUP];
+    local uint shares[SUMMING_GROUP];
     int item = get_local_id(0);
     int length = images * counts_per_image;
-    int share = (length + ADDING_GROUP - 1) / ADDING_GROUP;
-    int start = min(item * share, length);
-    int end = min(start + share, length);
-
-    uint own_sum = 0;
-    for (int index = start; index < end; index++) {
-        own_sum = add_sat(own_sum, min(counts[index], limit));
+    add_up(counts, length, limit, firsts, shares);
+    if (item == 0 && report) {
+        report[ROWS_FOUND] = firsts[length];
     }
-    sums[item] = own_sum;
-    barrier(CLK_LOCAL_MEM_FENCE);
-
-    uint total = 0;
-    for (int earlier = 0; earlier < item; earlier++) {
-        total = add_sat(total, sums[earlier]);
-    }
-    for (int index = start; index < end; index++) {
-        firsts[index] = total;
-        total = add_sat(total, min(counts[index], limit));
-    }
-    if (item == ADDING_GROUP - 1) {
-        firsts[length] = total;
-        if (report) {
-            report[ROWS_FOUND] = total;
-        }
-    }
-    barrier(CLK_GLOBAL_MEM_FENCE);
-
-    for (int image = item; image_counts && image < images; image += ADDING_GROUP) {
+    for (int image = item; image_counts && image < images; image += get_local_size(0)) {
         image_counts[image] = firsts[(image + 1) * counts_per_image] - firsts[image * counts_per_image];
     }
 }

@@ -2,13 +2,12 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from graphrt.backend import divide_round_up
 from graphrt_opencl.device import Device
 from graphrt_opencl.function import OpenCLFunction
 from graphrt_opencl.programs import Kernel
 from graphrt_opencl.queue import Argument, CommandQueue, Launch
+from graphrt_opencl.structs import as_struct
 
 _GPU_BLOCK = 4
 """One vector of floats."""
@@ -56,4 +55,4 @@ def prepare_blocks(
     """For a kernel of `move.cl`. `arguments` are those after its first, which is `blocks`."""
     items = blocks.planes * blocks.blocks_down * blocks.blocks_across
     sized = kernel.defining(ELEMENT_BYTES=element_bytes)
-    return queue.prepare(sized, [items], [function.group_size()], np.array(blocks, np.int32), *arguments)
+    return queue.prepare(sized, [items], [function.group_size()], as_struct(blocks), *arguments)

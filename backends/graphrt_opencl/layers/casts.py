@@ -8,7 +8,6 @@ import numpy as np
 from graphrt import Node, Op, ops
 from graphrt.backend import Context, DeviceBuffer, DeviceRun, Factory
 from graphrt_opencl.function import Inputs, OpenCLFunction, Outputs
-from graphrt_opencl.operands import check_sizes
 from graphrt_opencl.programs import Kernel
 from graphrt_opencl.queue import Argument, CommandQueue
 
@@ -22,10 +21,6 @@ _DTYPES = ("float32", "float16", "bool", "int8", "uint8", "int16", "uint16", "in
 
 class _Cast(OpenCLFunction):
     kernel = _CAST.name
-
-    def __init__(self, node: Node, context: Context) -> None:
-        super().__init__(node, context)
-        check_sizes(node)
 
     def bind(self, inputs: Inputs, outputs: Outputs, scratch: DeviceBuffer, queue: CommandQueue) -> DeviceRun:
         (x,) = inputs
@@ -45,7 +40,6 @@ class _Rescale(OpenCLFunction):
 
     def __init__(self, node: Node, context: Context) -> None:
         super().__init__(node, context)
-        check_sizes(node)
         op = cast(ops.QuantizeLinear | ops.DequantizeLinear, node.op)
         x, scale, *_ = node.operands
         channels = math.prod(scale.sizes)

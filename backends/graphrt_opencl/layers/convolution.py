@@ -5,7 +5,6 @@ from graphrt.backend import Context, DeviceBuffer, Factory, divide_round_up
 from graphrt.backend.function_helpers import create_convolution
 from graphrt.backend.params.sliding import CONVOLUTION_OPS, ConvolutionParams
 from graphrt_opencl.function import Inputs, in_turn
-from graphrt_opencl.layers.elementwise import activation_struct
 from graphrt_opencl.layers.packing import PackedWeights, Steps, Unpacked
 from graphrt_opencl.layers.product import CONVOLVE, Axis, Operands, Product, TiledProduct
 from graphrt_opencl.layers.tuning import DEPTHWISE_PIXELS, width_dividing
@@ -13,6 +12,7 @@ from graphrt_opencl.layers.windows import SlidingFunction, windows_struct
 from graphrt_opencl.operands import only_float32
 from graphrt_opencl.programs import Kernel
 from graphrt_opencl.queue import CommandQueue, Launch
+from graphrt_opencl.structs import as_struct
 
 _CONVOLVE_DEPTHWISE = Kernel("depthwise.cl", "convolve_depthwise")
 _RESIDUAL = 3
@@ -110,7 +110,7 @@ class Depthwise(_Convolution):
         kernel = _CONVOLVE_DEPTHWISE.defining(WIDTH=self._width, PIXELS=DEPTHWISE_PIXELS)
         tiles = p.images * p.down.out * divide_round_up(p.across.out, DEPTHWISE_PIXELS)
         items = tiles * (p.channels // self._width)
-        arguments = x, weights, bias, residual, y, windows_struct(p), activation_struct(p.activation)
+        arguments = x, weights, bias, residual, y, windows_struct(p), as_struct(p.activation)
         return in_turn(*packing, queue.prepare(kernel, [items], [self.group_size()], *arguments))
 
 

@@ -21,7 +21,7 @@ from graphrt_opencl.layers.strided import (
     dense,
     transposing,
 )
-from graphrt_opencl.operands import check_sizes, values_of
+from graphrt_opencl.operands import values_of
 from graphrt_opencl.queue import CommandQueue
 
 
@@ -37,7 +37,6 @@ class _Copies(OpenCLFunction):
 
     def __init__(self, find_moves: Callable[[Any, Node], list[_Move]], node: Node, context: Context) -> None:
         super().__init__(node, context)
-        check_sizes(node)
         self._moves = find_moves(node.op, node)
 
     def bind(self, inputs: Inputs, outputs: Outputs, scratch: DeviceBuffer, queue: CommandQueue) -> DeviceRun:

@@ -21,9 +21,10 @@ from graphrt.backend.params.elementwise import (
 from graphrt_opencl.function import Inputs, OpenCLFunction, Outputs, in_turn
 from graphrt_opencl.layers.strided import COPY_STRIDED, copying_whole, dense
 from graphrt_opencl.layers.tuning import vector_width
-from graphrt_opencl.operands import check_sizes, only_float32
+from graphrt_opencl.operands import only_float32
 from graphrt_opencl.programs import Kernel
 from graphrt_opencl.queue import Argument, CommandQueue, Launch
+from graphrt_opencl.structs import as_struct
 
 _APPLY_ACTIVATION = Kernel("unary.cl", "apply_activation")
 _APPLY_FORMULA = Kernel("unary.cl", "apply_formula")
@@ -34,17 +35,8 @@ _MOST_OUTER_AXES = 7
 """As in `arithmetic.cl`."""
 
 
-def activation_struct(activation: Activation) -> NDArray[Any]:
-    """`Activation` of `activations.cl`."""
-    return np.array(activation, [("kind", np.int32), ("alpha", np.float32), ("beta", np.float32)])
-
-
 class _ByVectors(OpenCLFunction):
     in_place: Sequence[int] = (0,)
-
-    def __init__(self, node: Node, context: Context) -> None:
-        super().__init__(node, context)
-        check_sizes(node)
 
     def prepare(self, queue: CommandQueue, kernel: Kernel, rows: int, columns: int, *arguments: Argument) -> Launch:
         """With a work item for each vector of each row."""
@@ -67,7 +59,7 @@ class Unary(_ByVectors):
 
 
 def _activation(activation: Activation, node: Node, context: Context) -> Unary:
-    return Unary(_APPLY_ACTIVATION, [activation_struct(activation)], node, context)
+    return Unary(_APPLY_ACTIVATION, [as_struct(activation)], node, context)
 
 
 def _formula(p: FormulaParams, node: Node, context: Context) -> Unary:

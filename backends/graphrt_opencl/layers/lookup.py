@@ -12,7 +12,7 @@ from graphrt.backend.params.resampling import AxisTable, resize_tables
 from graphrt_opencl.function import Inputs, OpenCLFunction, Outputs, Reserved, in_turn
 from graphrt_opencl.layers.blocks import Blocks, cut_into_blocks, prepare_blocks
 from graphrt_opencl.layers.strided import COPY_STRIDED, copying_whole
-from graphrt_opencl.operands import check_size, check_sizes, only_float32
+from graphrt_opencl.operands import check_size, only_float32
 from graphrt_opencl.programs import Kernel
 from graphrt_opencl.queue import CommandQueue, Launch
 from graphrt_opencl.verdict import after_check
@@ -38,7 +38,6 @@ class Resample(OpenCLFunction):
 
     def __init__(self, tables: Sequence[AxisTable], node: Node, context: Context) -> None:
         super().__init__(node, context)
-        check_sizes(node)
         x = node.operands[0]
         shape = list(x.sizes)
         self._passes = []
@@ -99,7 +98,6 @@ class _GatherByData(OpenCLFunction):
 
     def __init__(self, axis: int, node: Node, context: Context) -> None:
         super().__init__(node, context)
-        check_sizes(node)
         x, indices = node.operands
         shape = list(x.sizes)
         self._old_size = shape[axis]

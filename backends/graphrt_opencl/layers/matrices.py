@@ -10,13 +10,13 @@ from graphrt import Node, Op, Tensor, ops
 from graphrt.backend import ActivatedGemm, Context, DeviceBuffer, DeviceRun, Factory
 from graphrt.backend.params.elementwise import Activation
 from graphrt_opencl.function import Inputs, OpenCLFunction, Outputs, in_turn
-from graphrt_opencl.layers.elementwise import activation_struct
 from graphrt_opencl.layers.packing import Steps, Unpacked
 from graphrt_opencl.layers.product import CONVOLVE, Operands, Product, TiledProduct, plain_axis
 from graphrt_opencl.layers.strided import dense, transposing
-from graphrt_opencl.operands import check_sizes, only_float32
+from graphrt_opencl.operands import only_float32
 from graphrt_opencl.programs import Kernel
 from graphrt_opencl.queue import CommandQueue, Launch
+from graphrt_opencl.structs import as_struct
 
 _FINISH_GEMM = Kernel("matrices.cl", "finish_gemm").defining(WIDTH=1)
 
@@ -51,7 +51,6 @@ class Gemm(OpenCLFunction):
 
     def __init__(self, node: Node, context: Context) -> None:
         super().__init__(node, context)
-        check_sizes(node)
         op = node.op
         self._op = op.layer if isinstance(op, ActivatedGemm) else cast(ops.Gemm, op)
         self._activation = op.activation if isinstance(op, ActivatedGemm) else Activation()
@@ -85,7 +84,7 @@ class Gemm(OpenCLFunction):
     def _finish(self, y: DeviceBuffer, c: DeviceBuffer | None, queue: CommandQueue) -> Launch:
         c_strides = dense((1, 1, *(c.shape if c else ()))[-2:]).strides
         factors = float(self._op.alpha), float(self._op.beta)
-        arguments = y, c, y.size, y.shape[1], *c_strides, *factors, activation_struct(self._activation)
+        arguments = y, c, y.size, y.shape[1], *c_strides, *factors, as_struct(self._activation)
         return queue.prepare(_FINISH_GEMM, [y.size], [self.group_size()], *arguments)
 
 
@@ -94,7 +93,6 @@ class MatMul(OpenCLFunction):
 
     def __init__(self, node: Node, context: Context) -> None:
         super().__init__(node, context)
-        check_sizes(node)
         a, b = node.operands
         # A vector is one row on the left, and one column on the right.
         *a_batch, rows, depth = a.sizes if a.rank > 1 else (1, *a.sizes)

@@ -7,7 +7,6 @@ from graphrt import Node, Op, ops
 from graphrt.backend import Context, DeviceBuffer, DeviceRun, Factory
 from graphrt_opencl.function import Inputs, OpenCLFunction, Outputs
 from graphrt_opencl.layers.columns import are_adjacent, columns_along
-from graphrt_opencl.operands import check_sizes
 from graphrt_opencl.programs import Kernel
 from graphrt_opencl.queue import Argument, CommandQueue
 
@@ -38,7 +37,6 @@ class _Normalize(OpenCLFunction):
 
     def __init__(self, node: Node, context: Context) -> None:
         super().__init__(node, context)
-        check_sizes(node)
         shape = node.outputs[0].sizes
         self._kernel = _ALONG_COLUMNS[type(node.op)]
         self.kernel = self._kernel.name
@@ -55,10 +53,6 @@ class _Normalize(OpenCLFunction):
 
 class _LocalResponse(OpenCLFunction):
     kernel = _LOCAL_RESPONSE.name
-
-    def __init__(self, node: Node, context: Context) -> None:
-        super().__init__(node, context)
-        check_sizes(node)
 
     def bind(self, inputs: Inputs, outputs: Outputs, scratch: DeviceBuffer, queue: CommandQueue) -> DeviceRun:
         op = cast(ops.LRN, self.node.op)

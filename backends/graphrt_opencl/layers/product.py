@@ -1,5 +1,6 @@
 """Launches the tiled kernel that convolutions and matrix products share. `convolution.cl` explains its records."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +10,11 @@ from graphrt import Constant
 from graphrt.backend import DeviceBuffer, divide_round_up, round_up
 from graphrt.backend.params.elementwise import Activation
 from graphrt_opencl.function import Inputs, OpenCLFunction, in_turn
-from graphrt_opencl.layers.elementwise import activation_struct
 from graphrt_opencl.layers.packing import PackedWeights, Unpacked
 from graphrt_opencl.layers.tuning import choose_tile, tiles_in_a_group
 from graphrt_opencl.programs import Kernel
 from graphrt_opencl.queue import CommandQueue, Launch
+from graphrt_opencl.structs import as_struct
 
 CONVOLVE = Kernel("convolution.cl", "convolve")
 
@@ -62,6 +63,12 @@ class Operands(NamedTuple):
     y: DeviceBuffer
 
 
+@functools.lru_cache(64)
+def _zeros(depth: int) -> Constant:
+    """What a tap reads in the padding. Layers and plans share them, as each constant is an allocation and an upload."""
+    return Constant(np.zeros(depth, np.float32))
+
+
 class TiledProduct:
     def __init__(self, function: OpenCLFunction, product: Product, weights: Unpacked, activation: Activation) -> None:
         self._function = function
@@ -69,7 +76,7 @@ class TiledProduct:
         self._activation = activation
         self._tile = choose_tile(function.device, product.filters)
         self._weights = PackedWeights(function, weights, self._tile.filters)
-        self._zeros = Constant(np.zeros(product.depth, np.float32))
+        self._zeros = _zeros(product.depth)
 
     def prepare(self, operands: Operands, inputs: Inputs, scratch: DeviceBuffer, queue: CommandQueue) -> Launch:
         p = self._product
@@ -85,5 +92,5 @@ class TiledProduct:
         weights, packing = self._weights.prepare(inputs, scratch, queue)
         buffers = operands.x, weights, operands.bias, operands.residual, device.constant(queue, self._zeros), operands.y
         group = [tiles_in_a_group(self._function), 1]
-        multiply = queue.prepare(kernel, items, group, *buffers, p.as_struct(), activation_struct(self._activation))
+        multiply = queue.prepare(kernel, items, group, *buffers, p.as_struct(), as_struct(self._activation))
         return in_turn(*packing, multiply)

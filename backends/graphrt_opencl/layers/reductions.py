@@ -11,7 +11,7 @@ from graphrt.backend import Context, DeviceBuffer, DeviceRun, Factory
 from graphrt_opencl.function import Inputs, OpenCLFunction, Outputs, in_turn
 from graphrt_opencl.layers.columns import Columns, Join, Term, are_adjacent, columns_along
 from graphrt_opencl.layers.strided import COPY_STRIDED, MOST_AXES, StridedCopy, transposing
-from graphrt_opencl.operands import check_sizes, only_float32, values_of
+from graphrt_opencl.operands import only_float32, values_of
 from graphrt_opencl.programs import Kernel
 from graphrt_opencl.queue import CommandQueue
 
@@ -49,7 +49,6 @@ _RECIPES: dict[type[Op], _Recipe] = {
 class _Reduce(OpenCLFunction):
     def __init__(self, node: Node, context: Context) -> None:
         super().__init__(node, context)
-        check_sizes(node)
         op: Any = node.op
         shape = node.operands[0].sizes
         axes = sorted(op.reduced(len(shape), values_of(node, "axes")))
@@ -87,10 +86,6 @@ def _can_reduce(node: Node) -> str | None:
 
 class _Search(OpenCLFunction):
     kernel = _SEARCH.name
-
-    def __init__(self, node: Node, context: Context) -> None:
-        super().__init__(node, context)
-        check_sizes(node)
 
     def bind(self, inputs: Inputs, outputs: Outputs, scratch: DeviceBuffer, queue: CommandQueue) -> DeviceRun:
         op = cast(ops.ArgMax | ops.ArgMin, self.node.op)

@@ -13,14 +13,13 @@ from graphrt.backend.params.sliding import ConvolutionParams, PoolingParams
 from graphrt_opencl.function import Inputs, OpenCLFunction, Outputs, in_turn
 from graphrt_opencl.layers.strided import transposing
 from graphrt_opencl.layers.tuning import DEPTHWISE_PIXELS
-from graphrt_opencl.operands import check_size, check_sizes
+from graphrt_opencl.operands import check_size
 from graphrt_opencl.queue import CommandQueue, Launch
 
 
 class SlidingFunction(OpenCLFunction):
     def __init__(self, p: ConvolutionParams | PoolingParams, is_planar: bool, node: Node, context: Context) -> None:
         super().__init__(node, context)
-        check_sizes(node)
         for axis in (p.down, p.across):  # A kernel also computes the places of taps that lie far outside the map.
             steps = DEPTHWISE_PIXELS * axis.stride + axis.kernel * axis.dilation
             check_size([axis.size + abs(axis.pad_before) + abs(axis.pad_after) + steps])

@@ -134,3 +134,10 @@ resource.setrlimit(resource.RLIMIT_AS, (in_use + 400_000_000,) * 2)
 run(model)
 """)
     assert "use a smaller input" in printed
+
+
+@needs_opencl
+def test_a_tensor_too_large_for_a_kernels_indices():
+    graph = Graph({"y": ops.Transpose()(Input("x", [2, 2**29 + 1], "uint8"))})
+    with pytest.raises(graphrt.BackendError, match="at most 1,073,741,824 elements"):
+        graphrt.compile(graph, "opencl")
