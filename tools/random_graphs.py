@@ -10,10 +10,10 @@ It passes the maps in its middle through `expose`, so that a pass also meets cas
 """
 
 import argparse
-import importlib.util
 import os
 import sys
 from pathlib import Path
+from types import ModuleType
 
 _SHARED = Path(os.environ.get("GRAPHRT_SHARED", Path(__file__).resolve().parents[2] / "shared"))
 _WIDTHS = 8, 12, 16, 17, 24, 29, 32, 40, 48, 58, 64
@@ -24,9 +24,8 @@ def _import_general():
     path = _SHARED / "tools/random_graphs.py"
     if not path.exists():
         sys.exit(f"cannot find {path}: set GRAPHRT_SHARED")
-    spec = importlib.util.spec_from_file_location("general_random_graphs", path)
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    module = ModuleType("general_random_graphs")
+    exec(compile(path.read_text(), path, "exec"), vars(module))  # An import would leave bytecode in that folder.
     return module
 
 
