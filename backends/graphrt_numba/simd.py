@@ -435,6 +435,11 @@ def as_int32s(data: Bytes) -> Int32s:
 
 
 @primitive
+def address_in(data: Floats) -> int:
+    """A pointer as a number of bytes."""
+
+
+@primitive
 def stack_floats(count: int) -> Floats:
     """Uninitialised room that lasts until the calling function returns. `count` is a literal or a global."""
 

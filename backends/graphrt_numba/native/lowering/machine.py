@@ -25,6 +25,7 @@ lowers(simd.as_floats)(lambda builder, data: builder.bitcast(data, F32.as_pointe
 lowers(simd.as_bytes, lambda data: BYTES)(lambda builder, data: builder.bitcast(data, I8.as_pointer()))
 lowers(simd.as_ints)(lambda builder, data: builder.bitcast(data, I64.as_pointer()))
 lowers(simd.as_int32s)(lambda builder, data: builder.bitcast(data, I32.as_pointer()))
+lowers(simd.address_in)(lambda builder, data: builder.ptrtoint(data, I64))
 lowers(simd.ints_at)(lambda builder, address: builder.inttoptr(address, I64.as_pointer()))
 lowers(simd.load_acquire)(lambda builder, word: builder.load_atomic(word, "acquire", align=8))
 lowers(simd.fetch_add)(lambda builder, word, amount: builder.atomic_rmw("add", word, amount, "acq_rel"))
