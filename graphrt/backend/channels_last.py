@@ -23,6 +23,8 @@ class ChannelsLast(Op, private=True):
     activation: Activation | None = None
     planar_input: bool = False
     """`x` is still NCHW. Only a backend's own rule sets this."""
+    residual_is_last: bool = False
+    """It is `activation(layer(x)) + residual`. Only where `takes_residual` allows one after an activation."""
 
     @property
     def label(self) -> str:
@@ -30,7 +32,7 @@ class ChannelsLast(Op, private=True):
 
     def takes_residual(self, node: Node) -> bool:
         """Whether the backend can do an Add that follows `node`, which is of this op."""
-        return isinstance(self.layer, ops.Conv)
+        return isinstance(self.layer, ops.Conv) and self.activation is None
 
     def as_layer_sees(self, x: Tensor) -> Tensor:
         """A stand-in for `x`, in NCHW."""

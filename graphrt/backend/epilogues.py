@@ -1,6 +1,9 @@
-"""Does the Add and the activation that follow a convolution while its sums are still in registers."""
+"""Does what follows a convolution while its sums are still at hand: an Add, an activation, a scale and a shift."""
 
+import math
 from collections.abc import Callable
+
+import numpy as np
 
 from graphrt import ops
 from graphrt.backend.channels_last import ChannelsLast
@@ -8,9 +11,13 @@ from graphrt.backend.params.elementwise import Activation, activation_of
 from graphrt.backend.params.sliding import CONVOLUTION_OPS
 from graphrt.graph import Graph
 from graphrt.op import Node, Op
+from graphrt.passes.fold_affine import as_affine
 from graphrt.passes.nodes import rebuilt
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt.tensor import Tensor
+
+_LARGEST_SCALE = 1e6
+"""Far from where a product of scales would leave float32's range before the values do."""
 
 
 class ActivatedGemm(Op, private=True):
@@ -37,15 +44,17 @@ def fuse_epilogues(
 
     def joined(layer: Node, node: Node, activation: Activation | None) -> Node | None:
         op = layer.op
-        if isinstance(op, kind) and isinstance(op.layer, CONVOLUTION_OPS) and op.activation is None:
-            return rebuilt(layer, op.replace(activation=activation)) if activation else _with_residual(op, layer, node)
+        if isinstance(op, kind) and isinstance(op.layer, CONVOLUTION_OPS) and not op.residual_is_last:
+            if activation:
+                return None if op.activation else rebuilt(layer, op.replace(activation=activation))
+            return _rescaled(op, layer, node) or _with_residual(op, layer, node)
         if isinstance(op, ops.Gemm) and gemm_kind and activation:
             return rebuilt(layer, gemm_kind(layer=op, activation=activation))
         return None
 
     def rule(node: Node, read_once: ReadOnce) -> Replacement:
         activation = activation_of(node)
-        if not (activation or isinstance(node.op, ops.Add)) or not is_mine(node):
+        if not (activation or isinstance(node.op, ops.Add | ops.Sub | ops.Mul | ops.Div)) or not is_mine(node):
             return None
         producers = [x.node for x in node.operands if x.node and read_once(x) and is_mine(x.node)]
         # Of two convolutions, the later takes the Add, so that neither is delayed.
@@ -55,13 +64,33 @@ def fuse_epilogues(
                 return fused.outputs
         return None
 
-    return rewrite(graph, rule) if any(isinstance(node.op, (kind, ops.Gemm)) for node in graph.nodes) else graph
+    if not any(isinstance(node.op, (kind, ops.Gemm)) for node in graph.nodes):
+        return graph
+    with np.errstate(all="ignore"):
+        return rewrite(graph, rule)
+
+
+def _rescaled(op: ChannelsLast, layer: Node, node: Node) -> Node | None:
+    """With a node after the activation that has one scale and one shift for all channels."""
+    affine = as_affine(node)
+    if op.activation is None or affine is None:
+        return None
+    _, scales, shifts = affine
+    if scales.size != 1 or shifts.size != 1:
+        return None
+    scale = op.activation.scale * scales.item()
+    shift = op.activation.shift * scales.item() + shifts.item()
+    if not (1 / _LARGEST_SCALE <= abs(scale) <= _LARGEST_SCALE and math.isfinite(shift)):
+        return None
+    return rebuilt(layer, op.replace(activation=op.activation._replace(scale=scale, shift=shift)))
 
 
 def _with_residual(op: ChannelsLast, layer: Node, add: Node) -> Node | None:
+    if not isinstance(add.op, ops.Add):
+        return None
     y = layer.outputs[0]
     first, second = add.operands
     residual = second if first is y else first
     if layer.input("residual") or residual.shape != y.shape or not op.takes_residual(layer):
         return None
-    return rebuilt(layer, op, residual=residual)
+    return rebuilt(layer, op.replace(residual_is_last=op.activation is not None), residual=residual)

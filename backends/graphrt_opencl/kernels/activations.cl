@@ -9,6 +9,8 @@ typedef struct {
     int kind;
     float alpha;
     float beta;
+    float scale;
+    float shift;
 } Activation;
 
 floats between(floats x, float low, float high) {
@@ -16,7 +18,7 @@ floats between(floats x, float low, float high) {
     return x > high ? (floats)high : x;
 }
 
-floats activate(floats x, Activation activation) {
+floats apply_kind(floats x, Activation activation) {
     int kind = activation.kind;
     if (kind == IDENTITY) return x;
     if (kind == RELU) return x < 0.0f ? (floats)0.0f : x;
@@ -28,4 +30,9 @@ floats activate(floats x, Activation activation) {
     }
     floats above = kind == SWISH ? x : (floats)1.0f;
     return above / (1.0f + exp(-activation.alpha * x));
+}
+
+floats activate(floats x, Activation activation) {
+    x = apply_kind(x, activation);
+    return activation.scale == 1.0f && activation.shift == 0.0f ? x : activation.scale * x + activation.shift;
 }

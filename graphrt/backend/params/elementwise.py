@@ -29,9 +29,13 @@ class ActivationKind(IntEnum):
 
 
 class Activation(NamedTuple):
+    """`scale * kind(x) + shift`. Only `fuse_epilogues` sets the last two."""
+
     kind: ActivationKind = ActivationKind.IDENTITY
     alpha: float = 0.0
     beta: float = 0.0
+    scale: float = 1.0
+    shift: float = 0.0
 
 
 class Formula(IntEnum):

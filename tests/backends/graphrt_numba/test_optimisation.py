@@ -47,8 +47,13 @@ AFTER_A_CONVOLUTION = {
     "hard swish by gate": (lambda y: ops.Mul()(y, ops.Mul()(relu6_of_plus_3(y), 1 / 6)), []),
     "hard swish by op": (lambda y: ops.Mul()(y, ops.HardSigmoid(alpha=1 / 6)(y)), []),
     "another hard sigmoid": (lambda y: ops.Mul()(y, ops.HardSigmoid()(y)), ["HardSigmoid", "Mul"]),
-    "a seventh": (lambda y: ops.Div()(relu6_of_plus_3(y), 7), ["Div"]),
-    "six over it": (lambda y: ops.Div()(6, ops.Add()(relu6_of_plus_3(y), 1)), ["Add", "Div"]),
+    "a seventh": (lambda y: ops.Div()(relu6_of_plus_3(y), 7), []),
+    "six over it": (lambda y: ops.Div()(6, ops.Add()(relu6_of_plus_3(y), 1)), ["Div"]),
+    "scale and shift": (lambda y: ops.Sub()(ops.Mul()(-1.5, ops.Add()(ops.Relu()(y), 2)), 0.25), []),
+    "scale of zero": (lambda y: ops.Mul()(ops.Relu()(y), 0), ["Mul"]),
+    "scale for each channel": (lambda y: ops.Mul()(ops.Relu()(y), np.arange(16.0).reshape(16, 1, 1)), ["Mul"]),
+    "activation after a shift": (lambda y: ops.Relu()(ops.Sub()(ops.Relu()(y), 1)), ["Relu"]),
+    "scale after a last residual": (lambda y: ops.Mul()(ops.Add()(ops.Relu()(conv(y, 16)), y), 2), ["Conv", "Mul"]),
     "batch norm and ReLU6": (lambda y: ops.Clip()(ops.BatchNormalization()(y, *np.full((4, 16), 0.5)), 0, 6), []),
     "zero padding": (lambda y: conv(ops.Pad()(y, [0, 0, 0, 1, 0, 0, 2, 0]), 8, 3), ["Conv"]),
     "other padding": (lambda y: conv(ops.Pad()(y, [0, 0, 0, 1, 0, 0, 2, 0], 1), 8, 3), ["Pad", "Conv"]),
@@ -98,6 +103,16 @@ def test_depthwise_into_pointwise(rng, channels, filters, kernel, stride):
 def test_rows_narrower_than_a_tile_leave_a_residual_in_place_whole(filters, activation):
     x = Input("x", [1, 17, 23, 29])
     y = activation(ops.Add()(conv(x, filters), conv(x, filters)))
+    assert [step.op for step in optimised_steps(x, conv(y, 16))] == ["Conv"] * 3
+
+
+@pytest.mark.parametrize(("channels", "kernel"), [(3, 1), (13, 1), (40, 1), (9, 3), (16, 3), (35, 3)])
+@pytest.mark.parametrize("activation", [ops.Relu(), ops.Swish(), ops.HardSwish()])
+def test_a_scale_a_shift_and_a_residual_after_the_activation(channels, kernel, activation):
+    x = Input("x", [2, 17, 23, 29])
+    first = conv(x, channels)
+    y = activation(conv(first, channels, kernel, pads=[kernel // 2] * 4))
+    y = ops.Add()(first, ops.Add()(ops.Mul()(y, 0.75), -0.5))
     assert [step.op for step in optimised_steps(x, conv(y, 16))] == ["Conv"] * 3
 
 

@@ -1,5 +1,6 @@
 """Tells the tile kernel where its input lies. `kernels/conv.py` explains origins, taps and runs."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -32,17 +33,48 @@ def offsets(*axes: Steps) -> Array:
     return result
 
 
+def _filled(origins: Array) -> Array:
+    """The last tile may have more rows than there are pixels left. Those read the last patch again."""
+    return np.concatenate([origins, origins[-1:].repeat(_MOST_TILE_ROWS)])
+
+
 def patches(x: Place, origins: Array, taps: Array, *, run: int, group_stride: int = 0) -> Patches:
-    # The last tile may have more rows than there are pixels left. Those read the last patch again.
-    filled = np.concatenate([origins, origins[-1:].repeat(_MOST_TILE_ROWS)])
     return Patches(
         data=x,
-        origins=table(filled, np.int64),
+        origins=table(_filled(origins), np.int64),
         pixels=len(origins),
         taps=table(taps, np.int64),
         tap_count=len(taps),
         run=run,
         group_stride=group_stride,
+        pieces=table([(run, 0)] * len(taps), np.int64),
+        steps=run * len(taps),
+    )
+
+
+class Piece(NamedTuple):
+    """Some adjacent channels of a map: pixel p has them at `start + p * pitch`."""
+
+    start: int
+    pitch: int
+    run: int
+
+
+def pieces_of_pixels(x: Place, pixels: int, pieces: Sequence[Piece]) -> Patches:
+    """The patches of a 1x1 layer whose input channels are these pieces, one after another."""
+    numbers = _filled(np.arange(pixels))
+    pitches = list(dict.fromkeys(piece.pitch for piece in pieces))
+    channels = sum(piece.run for piece in pieces)
+    return Patches(
+        data=x,
+        origins=table(np.multiply.outer(pitches, numbers), np.int64),
+        pixels=pixels,
+        taps=table([piece.start for piece in pieces], np.int64),
+        tap_count=len(pieces),
+        run=channels,
+        group_stride=0,
+        pieces=table([(piece.run, pitches.index(piece.pitch) * len(numbers)) for piece in pieces], np.int64),
+        steps=channels,
     )
 
 
@@ -94,9 +126,8 @@ def _stacked_patches(conv: ConvolutionParams, x: Place, parts: int) -> Patches:
     """A pixel's channels are in several maps, so it has a tap in each."""
     pixels = conv.images * conv.down.out * conv.across.out
     part_channels = conv.channels // parts
-    origins = offsets(Steps(pixels, part_channels))
-    taps = offsets(Steps(parts, pixels * part_channels))
-    return patches(x, origins, taps, run=part_channels)
+    pieces = [Piece(part * pixels * part_channels, pitch=part_channels, run=part_channels) for part in range(parts)]
+    return pieces_of_pixels(x, pixels, pieces)
 
 
 def padded(

@@ -7,11 +7,11 @@ from graphrt.backend import Context, Factory
 from graphrt.backend.params.elementwise import Activation
 from graphrt.backend.params.sliding import describe_convolution
 from graphrt.passes.nodes import required_input
-from graphrt_numba.function import NOWHERE, NativeFunction
+from graphrt_numba.function import NativeFunction
 from graphrt_numba.layers.functions.depthwise import convolve_rows, depthwise_layer
 from graphrt_numba.layers.functions.packing import packed_filters
 from graphrt_numba.layers.functions.patches import matrix_rows
-from graphrt_numba.layers.functions.product import epilogue_of, multiply
+from graphrt_numba.layers.functions.product import layer_epilogue, multiply
 from graphrt_numba.layers.fused import Separable
 from graphrt_numba.layers.methods import choose_band_rows
 
@@ -25,20 +25,19 @@ def _separable(node: Node, context: Context) -> NativeFunction:
     depthwise = depthwise_layer(f, conv, activation, weights="depthwise_weights", bias="depthwise_bias")
     images, height, width, filters = node.outputs[0].sizes
     pointwise = packed_filters(f, filters=filters, depth=conv.channels)
+    epilogue = layer_epilogue(f, op.pointwise)
 
     band_rows = choose_band_rows(conv, context.threads)
     band = f.scratch(band_rows * width * conv.channels)
     for first_row in range(0, images * height, band_rows):
         rows = range(first_row, min(first_row + band_rows, images * height))
         at = first_row * width * filters
-        residual = f.input("residual") + at if node.input("residual") else NOWHERE
         pixels = matrix_rows(band, rows=len(rows) * width, length=conv.channels)
-        epilogue = epilogue_of(op.pointwise.activation, residual)
+        band_epilogue = epilogue._replace(residual=epilogue.residual + at)
         f.add(
             convolve_rows(depthwise, band, f.input("x"), rows),
-            multiply(f.output() + at, pixels, pointwise, epilogue, threads=context.threads),
+            multiply(f.output() + at, pixels, pointwise, band_epilogue, threads=context.threads),
         )
-    f.may_overwrite("residual")
     return f
 
 

@@ -10,11 +10,11 @@ from graphrt.backend.function_helpers import create_convolution, create_pooling
 from graphrt.backend.params.sliding import CONVOLUTION_OPS, POOLING_OPS, ConvolutionParams, PoolingParams
 from graphrt.passes.nodes import required_input
 from graphrt_numba.common.functions.strided import copy, dense, permuted
-from graphrt_numba.function import NOWHERE, NativeFunction, Place
+from graphrt_numba.function import NativeFunction, Place
 from graphrt_numba.layers.functions import depthwise, direct, transposed, winograd
 from graphrt_numba.layers.functions.elementwise import only_float32
 from graphrt_numba.layers.functions.pooling import add_pooling
-from graphrt_numba.layers.functions.product import epilogue_of
+from graphrt_numba.layers.functions.product import epilogue_of, layer_epilogue
 from graphrt_numba.layers.fused import ChannelsLast, parts_of
 from graphrt_numba.layers.kernels.activations import Epilogue
 from graphrt_numba.layers.methods import Method, choose_method
@@ -36,10 +36,9 @@ def _convolution(conv: ConvolutionParams, node: Node, context: Context) -> Nativ
     if not is_moved:
         conv = conv._replace(planar_input=False, planar_output=False)
     add_calls = _ADD_CALLS[choose_method(conv, parts=parts_of(node), is_optimized=is_moved)]
+    epilogue = layer_epilogue(f, node.op) if isinstance(node.op, ChannelsLast) else epilogue_of()
     with _maps_for_kernel(f, is_moved) as (y, x):
-        add_calls(f, conv, y, x, epilogue_of(conv.activation, f.input("residual") if conv.has_residual else NOWHERE))
-    if conv.has_residual:
-        f.may_overwrite("residual")
+        add_calls(f, conv, y, x, epilogue)
     return f
 
 

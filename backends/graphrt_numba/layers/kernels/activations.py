@@ -11,12 +11,14 @@ from graphrt_numba.simd import (
     at_most,
     fma,
     inline,
+    load,
     load_first,
     load_tile,
     outlined,
     power_of_two,
     round_half_even,
     select,
+    store,
     store_first,
     store_tile,
     zero_tile,
@@ -24,11 +26,12 @@ from graphrt_numba.simd import (
 
 
 class Epilogue(NamedTuple):
-    """What a convolution does to its sums: `activation(sums + residual)`."""
+    """What a convolution does to its sums: an activation, and perhaps adding a residual before or after that."""
 
     residual: Floats
-    """Laid out like the output, which may overwrite it."""
-    has_residual: bool
+    """Laid out like the output. If it is added first, the output may overwrite it."""
+    adds_first: bool
+    adds_last: bool
     activation: Activation
 
 
@@ -47,7 +50,7 @@ def _sigmoid(x: Vec, slope: float) -> Vec:
 
 
 @inline
-def activate(x: Vec, activation: Activation) -> Vec:
+def _apply_kind(x: Vec, activation: Activation) -> Vec:
     kind = activation.kind
     if kind <= ActivationKind.RELU:
         return x if kind == ActivationKind.IDENTITY else at_least(x, 0.0)
@@ -63,6 +66,29 @@ def activate(x: Vec, activation: Activation) -> Vec:
 
 
 @inline
+def _is_rescaled(activation: Activation) -> bool:
+    return activation.scale != 1.0 or activation.shift != 0.0
+
+
+@inline
+def activate(x: Vec, activation: Activation) -> Vec:
+    x = _apply_kind(x, activation)
+    return fma(x, activation.scale, activation.shift) if _is_rescaled(activation) else x
+
+
+@inline
+def has_residual(epilogue: Epilogue) -> bool:
+    return epilogue.adds_first or epilogue.adds_last
+
+
+@inline
+def finish(sums: Vec, residual: Vec, epilogue: Epilogue) -> Vec:
+    """The whole epilogue at once. If there is no residual, any values will do for it."""
+    values = activate(sums + residual if epilogue.adds_first else sums, epilogue.activation)
+    return values + residual if epilogue.adds_last else values
+
+
+@inline
 def activate_in_registers(sums: Vec, activation: Activation) -> Vec:
     """Applies a ReLU, and leaves the other kinds to a second pass: sums leave no registers for their constants."""
     return at_least(sums, 0.0) if activation.kind == ActivationKind.RELU else sums
@@ -71,7 +97,7 @@ def activate_in_registers(sums: Vec, activation: Activation) -> Vec:
 @inline
 def needs_second_pass(activation: Activation) -> bool:
     """Whether `activate_in_registers` leaves it undone. The pass should come while the sums are still in cache."""
-    return activation.kind > ActivationKind.RELU
+    return activation.kind > ActivationKind.RELU or _is_rescaled(activation)
 
 
 @inline
@@ -81,16 +107,21 @@ def _each_four(y: Floats, x: Floats, stride: int, fours: int, activation: Activa
         store_tile(y + 4 * four * stride, stride, activate(values, activation))
 
 
+@inline
+def _as_kind(kind: ActivationKind, activation: Activation) -> Activation:
+    return Activation(kind, activation.alpha, activation.beta, activation.scale, activation.shift)
+
+
 @outlined
 def _activate_fours(y: Floats, x: Floats, stride: int, fours: int, activation: Activation) -> None:
     """Four vectors at a time, `stride` apart, as one hides no latency."""
     # With the kind as a constant, the commonest ones get loops with no branch in them.
     if activation.kind == ActivationKind.SWISH:
-        _each_four(y, x, stride, fours, Activation(ActivationKind.SWISH, activation.alpha, 0.0))
+        _each_four(y, x, stride, fours, _as_kind(ActivationKind.SWISH, activation))
     elif activation.kind == ActivationKind.HARD_SWISH:
-        _each_four(y, x, stride, fours, Activation(ActivationKind.HARD_SWISH, activation.alpha, activation.beta))
+        _each_four(y, x, stride, fours, _as_kind(ActivationKind.HARD_SWISH, activation))
     elif activation.kind == ActivationKind.LEAKY_RELU:
-        _each_four(y, x, stride, fours, Activation(ActivationKind.LEAKY_RELU, activation.alpha, 0.0))
+        _each_four(y, x, stride, fours, _as_kind(ActivationKind.LEAKY_RELU, activation))
     else:
         _each_four(y, x, stride, fours, activation)
 
@@ -111,3 +142,28 @@ def activate_floats(y: Floats, x: Floats, count: int, activation: Activation) ->
     _activate_fours(y, x, LANES, count // (4 * LANES), activation)
     for at in range(count - count % (4 * LANES), count, LANES):
         store_first(y + at, activate(load_first(x + at, count - at, 0.0), activation), count - at)
+
+
+@inline
+def _add_floats(y: Floats, x: Floats, count: int) -> None:
+    whole = count - count % LANES
+    for at in range(0, whole, LANES):
+        store(y + at, load(y + at) + load(x + at))
+    for at in range(whole, count):
+        y[at] += x[at]
+
+
+@outlined
+def finish_rows(y: Floats, at: int, row_stride: int, rows: int, width: int, epilogue: Epilogue) -> None:
+    """What `activate_in_registers` left undone of the epilogue, for `width` floats of each row from `y + at` on."""
+    if width == row_stride:  # The rows are one long row.
+        width *= rows
+        rows = 1
+    if needs_second_pass(epilogue.activation):
+        if rows == 1:
+            activate_floats(y + at, y + at, width, epilogue.activation)
+        else:
+            activate_rows(y + at, row_stride, rows, width, epilogue.activation)
+    if epilogue.adds_last:
+        for row in range(at, at + rows * row_stride, row_stride):
+            _add_floats(y + row, epilogue.residual + row, width)

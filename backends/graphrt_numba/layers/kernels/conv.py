@@ -22,19 +22,16 @@ second float of the second run is:
     x[8 + 6 + 1]     +=   +=   +=
 
 The tile starts as the bias, and is stored after 8 such steps. The weights are packed in the order of the steps.
+
+A 1x1 layer can also read its channels in *pieces*, which lie in several maps. Each piece is a tap, with a run and
+origins of its own.
 """
 
 from typing import NamedTuple
 
 from graphrt_numba.common.kernels.arithmetic import divide_round_up
 from graphrt_numba.common.kernels.vectors import copy_rows, fill_floats
-from graphrt_numba.layers.kernels.activations import (
-    Epilogue,
-    activate_floats,
-    activate_in_registers,
-    activate_rows,
-    needs_second_pass,
-)
+from graphrt_numba.layers.kernels.activations import Epilogue, activate_in_registers, finish_rows
 from graphrt_numba.native.kernel import kernel_for_each
 from graphrt_numba.simd import (
     LANES,
@@ -77,7 +74,20 @@ class Patches(NamedTuple):
     taps: Ints
     tap_count: int
     run: int
+    """Of each tap, or of all pieces together."""
     group_stride: int
+    pieces: Ints
+    """For each tap: its run, and where in `origins` its own start. Only pieces differ in these."""
+    steps: int
+    """The floats in a patch."""
+
+
+class Targets(NamedTuple):
+    """How many floats apart the output's pixels, groups and blocks of pixels are."""
+
+    pixel_stride: int
+    group_stride: int
+    block_stride: int
 
 
 class Filters(NamedTuple):
@@ -92,39 +102,56 @@ class Filters(NamedTuple):
 
 
 @inline
-def _add_products(sums: Vec, x: Patches, rows: tuple[Floats, ...], weights: Floats) -> Vec:
-    """All the steps of one tile, whose patches start at `rows`."""
-    width = width_of(sums)
-    if x.run == 1:  # An inner loop would cost more than its one step.
-        for tap in range(x.tap_count):
-            sums = add_outer_product(sums, rows, x.taps[tap], weights + tap * width)
-    else:
-        for tap in range(x.tap_count):
-            for index in range(x.taps[tap], x.taps[tap] + x.run):
-                sums = add_outer_product(sums, rows, index, weights)
-                weights += width
+def _add_run(sums: Vec, rows: tuple[Floats, ...], run: int, weights: Floats) -> Vec:
+    for index in range(run):
+        sums = add_outer_product(sums, rows, index, weights)
+        weights += width_of(sums)
     return sums
 
 
 @inline
-def _last_direct_pixel(tile: Vec, stop: int, columns: int, panels: int) -> int:
+def _add_products(sums: Vec, x: Patches, source: Floats, pixel: int, weights: Floats) -> Vec:
+    """All the steps of the tile that starts at this pixel."""
+    width = width_of(sums)
+    if x.run == 1:  # An inner loop would cost more than its one step.
+        rows = row_pointers(sums, source, x.origins + pixel)
+        for tap in range(x.tap_count):
+            sums = add_outer_product(sums, rows, x.taps[tap], weights + tap * width)
+    else:
+        for tap in range(x.tap_count):
+            run = x.pieces[2 * tap]
+            origins = x.origins + x.pieces[2 * tap + 1]
+            sums = _add_run(sums, row_pointers(sums, source + x.taps[tap], origins + pixel), run, weights)
+            weights += run * width
+    return sums
+
+
+@inline
+def _last_direct_pixel(tile: Vec, stop: int, columns: int, pixel_stride: int) -> int:
     """The last pixel at which a tile can be stored whole, in a block that ends at `stop`. -1 if there is none."""
     last = stop - rows_of(tile)
     if columns >= width_of(tile):
         return last
     # A row's spare lanes spill onto the next pixels. That is harmless if this work item writes those later.
-    if panels == 1 and width_of(tile) - columns < LANES:
+    if columns == pixel_stride and width_of(tile) - columns < LANES:
         return last - divide_round_up(LANES, columns)
     return -1
 
 
 @kernel_for_each(tile=TILE_COSTS)
 def convolve(
-    window: Window, tile: Vec, y: Floats, x: Patches, filters: Filters, block_pixels: int, epilogue: Epilogue
+    window: Window,
+    tile: Vec,
+    y: Floats,
+    targets: Targets,
+    x: Patches,
+    filters: Filters,
+    block_pixels: int,
+    epilogue: Epilogue,
 ) -> None:
     """`y[pixel, filter]`. A work item is one panel over one block of pixels, which stays in cache for the next."""
     width = width_of(tile)
-    channels = filters.groups * filters.per_group
+    pixel_stride = targets.pixel_stride
     panels_per_group = divide_round_up(filters.per_group, width)
     panels = filters.groups * panels_per_group
     float_mode = flush_denormals()
@@ -135,42 +162,36 @@ def convolve(
         group, panel_in_group = divmod(panel, panels_per_group)
         first_filter = panel_in_group * width
         columns = min(width, filters.per_group - first_filter)
-        first_channel = group * filters.per_group + first_filter
+        corner = block * targets.block_stride + group * targets.group_stride + first_filter
         source = x.data + group * x.group_stride
         start = block * block_pixels
         stop = min(start + block_pixels, x.pixels)
-        last_direct = _last_direct_pixel(tile, stop, columns, panels)
+        last_direct = _last_direct_pixel(tile, stop, columns, pixel_stride)
         for pixel in range(start, stop, rows_of(tile)):
-            at = pixel * channels + first_channel
+            at = corner + (pixel - start) * pixel_stride
             count = min(rows_of(tile), stop - pixel)
 
             sums = load_tile(tile, filters.bias + panel * width, 0)
-            if epilogue.has_residual:
+            if epilogue.adds_first:
                 if pixel > last_direct:
-                    copy_rows(staged, width, epilogue.residual + at, channels, count, columns)
+                    copy_rows(staged, width, epilogue.residual + at, pixel_stride, count, columns)
                     sums += load_tile(tile, staged, width)
                 else:
-                    sums += load_tile(tile, epilogue.residual + at, channels)
+                    sums += load_tile(tile, epilogue.residual + at, pixel_stride)
 
-            rows = row_pointers(tile, source, x.origins + pixel)
-            sums = _add_products(sums, x, rows, filters.weights + panel * x.tap_count * x.run * width)
+            sums = _add_products(sums, x, source, pixel, filters.weights + panel * x.steps * width)
             sums = activate_in_registers(sums, epilogue.activation)
 
             if pixel > last_direct:
                 store_tile(staged, width, sums)
-                copy_rows(y + at, channels, staged, width, count, columns)
-            elif epilogue.has_residual and columns < width:
+                copy_rows(y + at, pixel_stride, staged, width, count, columns)
+            elif epilogue.adds_first and columns < width:
                 # `y` may be the residual, and the last row would spill onto the next tile's part of that.
-                after = y + (at + rows_of(tile) * channels)
+                after = y + (at + rows_of(tile) * pixel_stride)
                 kept = load(after)
-                store_tile(y + at, channels, sums)
+                store_tile(y + at, pixel_stride, sums)
                 store(after, kept)
             else:
-                store_tile(y + at, channels, sums)
-        if needs_second_pass(epilogue.activation):
-            done = y + (start * channels + first_channel)
-            if panels == 1:
-                activate_floats(done, done, (stop - start) * channels, epilogue.activation)
-            else:
-                activate_rows(done, channels, stop - start, columns, epilogue.activation)
+                store_tile(y + at, pixel_stride, sums)
+        finish_rows(y, corner, pixel_stride, stop - start, columns, epilogue)
     restore_denormals(float_mode)

@@ -10,7 +10,7 @@ The interpolation points are 0, +-A, +-B and infinity. These values lose several
 from typing import NamedTuple
 
 from graphrt_numba.common.kernels.vectors import fill_floats
-from graphrt_numba.layers.kernels.activations import Epilogue, activate
+from graphrt_numba.layers.kernels.activations import Epilogue, finish, has_residual
 from graphrt_numba.native.kernel import Kernel
 from graphrt_numba.simd import (
     LANES,
@@ -160,12 +160,14 @@ def winograd_output(
                 at = ((image * squares.height + row + i) * squares.width + column) * channels + channel
                 if channels_left >= LANES and column + SIDE <= squares.width:
                     values = load_tile(zero_tile(SIDE, 1), sums, LANES) + load(bias + channel)
-                    if epilogue.has_residual:
-                        values += load_tile(values, epilogue.residual + at, channels)
-                    store_tile(y + at, channels, activate(values, epilogue.activation))
+                    residual = values
+                    if has_residual(epilogue):
+                        residual = load_tile(values, epilogue.residual + at, channels)
+                    store_tile(y + at, channels, finish(values, residual, epilogue))
                 else:
                     for j in range(min(SIDE, squares.width - column)):
                         value = load(sums + j * LANES) + load(bias + channel)
-                        if epilogue.has_residual:
-                            value += load_first(epilogue.residual + (at + j * channels), channels_left, 0.0)
-                        store_first(y + (at + j * channels), activate(value, epilogue.activation), channels_left)
+                        other = value
+                        if has_residual(epilogue):
+                            other = load_first(epilogue.residual + (at + j * channels), channels_left, 0.0)
+                        store_first(y + (at + j * channels), finish(value, other, epilogue), channels_left)
