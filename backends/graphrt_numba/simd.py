@@ -375,6 +375,11 @@ def restore_denormals(mode: int) -> None:
 
 
 @primitive
+def prefetch(source: Floats) -> None:
+    """Starts to bring its cache line closer, and does not wait. It reads nothing, so any address will do."""
+
+
+@primitive
 def f32(value: float) -> float:
     """Needed for an int that meets a float32, as the result would be a float64."""
 

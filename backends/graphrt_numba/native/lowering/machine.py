@@ -64,6 +64,12 @@ def _flush_denormals(builder: Any) -> Value:
 lowers(simd.restore_denormals)(_set_float_mode)
 
 
+@lowers(simd.prefetch)
+def _prefetch(builder: Any, source: Value) -> None:
+    for_reading, to_second_level, as_data = I32(0), I32(2), I32(1)
+    call_named(builder, "llvm.prefetch.p0", ir.VoidType(), source, for_reading, to_second_level, as_data)
+
+
 @lowers(simd.store_release)
 def _store_release(builder: Any, word: Value, value: Value) -> None:
     builder.store_atomic(value, word, "release", align=8)
