@@ -32,6 +32,9 @@ from graphrt_numba.simd import LANES, TileShape
 _WINOGRAD_FEWEST_CHANNELS = 12
 _WINOGRAD_FEWEST_SQUARES = 12
 
+_SPREADING_CHANNELS_PER_PIXEL = 5
+"""With more input channels than this for each pixel of a row, half an empty tile costs more than the copy."""
+
 _BAND_FLOATS = 40_000
 """A thread's share of a band, small enough to stay in its own cache beside the input and output."""
 _FEWEST_BANDS = 3
@@ -44,6 +47,8 @@ class Method(Enum):
     """A matrix product of patches and filters. It can do any Conv."""
     PHASES = auto()
     """A ConvTranspose, as several such products."""
+    SPREADING = auto()
+    """A ConvTranspose whose windows do not overlap, as one such product."""
     FEW_FILTERS = auto()
     """Dot products, with the lanes along the input channels."""
     WINOGRAD = auto()
@@ -58,7 +63,7 @@ def choose_method(conv: ConvolutionParams, *, parts: int = 1, is_optimized: bool
     """`parts` is that of `ChannelsLast`. A node that `is_optimized` went through this backend's passes."""
     if conv.is_transposed:
         # Putting zeros between the inputs instead would spend most multiplications on those.
-        return Method.PHASES
+        return Method.SPREADING if _suits_spreading(conv) else Method.PHASES
     if conv.is_depthwise:
         # A tile's columns are the filters of one group, and here a group has only one.
         return Method.DEPTHWISE if _fits_depthwise_kernel(conv) else Method.DEPTHWISE_ANY_WINDOW
@@ -114,6 +119,17 @@ def _suits_winograd(conv: ConvolutionParams) -> bool:
         return False  # The weights are four times as large, and too little would be done for reading them.
     # Squares at the edges overhang the map. More than half of what is computed must be of use.
     return 2 * conv.down.out * conv.across.out > squares * winograd.SIDE**2
+
+
+def _suits_spreading(conv: ConvolutionParams) -> bool:
+    """It saves the copy that interleaves the phases, but the last tile of each row may be nearly empty."""
+    if conv.weights.value is None or conv.groups > 1:
+        return False
+    for axis in (conv.down, conv.across):
+        is_tiled = axis.kernel == axis.stride and axis.dilation == 1 and axis.pad_before == 0
+        if not is_tiled or axis.out != axis.size * axis.stride:
+            return False
+    return 0 < conv.depth <= _SPREADING_CHANNELS_PER_PIXEL * conv.across.size
 
 
 def _has_few_filters(conv: ConvolutionParams) -> bool:

@@ -36,6 +36,9 @@ METHODS = {
     "depthwise, far padded": (DEPTHWISE.replace(pads=[2] * 4), operands(groups=32), {}, Method.DEPTHWISE_ANY_WINDOW),
     "two filters a channel": (DEPTHWISE, operands(groups=32, filters=64), {}, Method.TILES),
     "transposed": (ops.ConvTranspose(group=32), operands(groups=32), {}, Method.PHASES),
+    "transposed, with no overlap": (ops.ConvTranspose(strides=[3, 3]), operands(), {}, Method.SPREADING),
+    "the same of a narrow map": (ops.ConvTranspose(strides=[3, 3]), operands(size=4), {}, Method.PHASES),
+    "the same, cropped": (ops.ConvTranspose(strides=[3, 3], pads=[0, 0, 1, 0]), operands(), {}, Method.PHASES),
 }
 
 

@@ -116,6 +116,17 @@ def test_a_scale_a_shift_and_a_residual_after_the_activation(channels, kernel, a
     assert [step.op for step in optimised_steps(x, conv(y, 16))] == ["Conv"] * 3
 
 
+@pytest.mark.parametrize("filters", [1, 3, 8, 21])
+@pytest.mark.parametrize("window", [(2, 2), (1, 3), (4, 2)])
+@pytest.mark.parametrize("has_bias", [False, True])
+def test_a_transposed_convolution_with_no_overlap_copies_nothing(filters, window, has_bias):
+    x = Input("x", [2, 17, 9, 29])
+    bias = normal(RNG, filters) if has_bias else None
+    y = ops.ConvTranspose(strides=window)(conv(x, 7), normal(RNG, 7, filters, *window), bias)
+    _, step, _ = optimised_steps(x, conv(ops.Swish()(y), 16))
+    assert step.function.kernel == "convolve"
+
+
 @pytest.mark.parametrize("images", [1, 3])
 @pytest.mark.parametrize(
     ("widths", "kernel", "copies"),

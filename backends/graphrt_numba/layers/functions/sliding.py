@@ -11,7 +11,7 @@ from graphrt.backend.params.sliding import CONVOLUTION_OPS, POOLING_OPS, Convolu
 from graphrt.passes.nodes import required_input
 from graphrt_numba.common.functions.strided import copy, dense, permuted
 from graphrt_numba.function import NativeFunction, Place
-from graphrt_numba.layers.functions import depthwise, direct, transposed, winograd
+from graphrt_numba.layers.functions import depthwise, direct, spreading, transposed, winograd
 from graphrt_numba.layers.functions.elementwise import only_float32
 from graphrt_numba.layers.functions.pooling import add_pooling
 from graphrt_numba.layers.functions.product import epilogue_of, layer_epilogue
@@ -22,6 +22,7 @@ from graphrt_numba.layers.methods import Method, choose_method
 _ADD_CALLS: dict[Method, Callable[[NativeFunction, ConvolutionParams, Place, Place, Epilogue], None]] = {
     Method.TILES: direct.add_tiles,
     Method.PHASES: transposed.add_phases,
+    Method.SPREADING: spreading.add_spreading,
     Method.FEW_FILTERS: direct.add_few_filters,
     Method.WINOGRAD: winograd.add_winograd,
     Method.DEPTHWISE: depthwise.add_depthwise,

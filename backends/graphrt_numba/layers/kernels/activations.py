@@ -107,21 +107,17 @@ def _each_four(y: Floats, x: Floats, stride: int, fours: int, activation: Activa
         store_tile(y + 4 * four * stride, stride, activate(values, activation))
 
 
-@inline
-def _as_kind(kind: ActivationKind, activation: Activation) -> Activation:
-    return Activation(kind, activation.alpha, activation.beta, activation.scale, activation.shift)
-
-
 @outlined
 def _activate_fours(y: Floats, x: Floats, stride: int, fours: int, activation: Activation) -> None:
     """Four vectors at a time, `stride` apart, as one hides no latency."""
     # With the kind as a constant, the commonest ones get loops with no branch in them.
-    if activation.kind == ActivationKind.SWISH:
-        _each_four(y, x, stride, fours, _as_kind(ActivationKind.SWISH, activation))
-    elif activation.kind == ActivationKind.HARD_SWISH:
-        _each_four(y, x, stride, fours, _as_kind(ActivationKind.HARD_SWISH, activation))
-    elif activation.kind == ActivationKind.LEAKY_RELU:
-        _each_four(y, x, stride, fours, _as_kind(ActivationKind.LEAKY_RELU, activation))
+    kind, alpha, beta, scale, shift = activation
+    if kind == ActivationKind.SWISH and not _is_rescaled(activation):  # It has no registers to spare for that.
+        _each_four(y, x, stride, fours, Activation(ActivationKind.SWISH, alpha, beta, 1.0, 0.0))
+    elif kind == ActivationKind.HARD_SWISH:
+        _each_four(y, x, stride, fours, Activation(ActivationKind.HARD_SWISH, alpha, beta, scale, shift))
+    elif kind == ActivationKind.LEAKY_RELU:
+        _each_four(y, x, stride, fours, Activation(ActivationKind.LEAKY_RELU, alpha, beta, scale, shift))
     else:
         _each_four(y, x, stride, fours, activation)
 
