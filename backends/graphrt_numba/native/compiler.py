@@ -1,10 +1,8 @@
 """Compiles a kernel with Numba into object code that needs neither Numba nor Python to run.
 
 1. `_entry` wraps the kernel in a function that reads its arguments from a block of words.
-2. Numba types that function and each helper that it reaches, and turns them into LLVM IR.
+2. Numba types that function and each helper that it reaches, and turns them into LLVM IR; see `frontend.py`.
 3. `optimised_module` gives the IR a C entry point and optimises it as a whole.
-
-Step 2 uses private parts of Numba, which is why pyproject.toml allows only the versions that were tested.
 """
 
 import functools
@@ -17,14 +15,11 @@ import numba
 import numpy as np
 from llvmlite import binding
 from numba import types
-from numba.core.codegen import CPUCodeLibrary
-from numba.core.compiler import Flags, compile_extra
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from graphrt import BackendError
 from graphrt_numba.native import cpu
+from graphrt_numba.native.frontend import to_ir
 from graphrt_numba.native.lowering import INTRINSICS, as_intrinsic
 from graphrt_numba.native.signature import fields, is_enum, is_record, value_type
 from graphrt_numba.native.vector_types import BYTES, F32, FLOATS, I32, I64, INT32S, INTS, VecType
@@ -34,19 +29,6 @@ _POINTERS = {Floats: FLOATS, Ints: INTS, Int32s: INT32S, Bytes: BYTES}
 _NUMBERS: dict[object, Any] = {int: types.int64, float: types.float32, bool: types.boolean}
 _C_LIBRARY = {"sin", "cos", "sincos", "memcpy", "memmove", "memset"}
 """All that a kernel's code may call outside itself."""
-
-
-class _IrLibrary(CPUCodeLibrary):
-    """Only gathers IR. Numba would optimise and generate code for each helper, which triples the time."""
-
-    def _optimize_functions(self, module: Any) -> None:
-        pass
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
 
 
 def _scalar_type(annotation: Any) -> Any:
@@ -80,35 +62,9 @@ def _prepared_for_numba(function: Any) -> FunctionType:
     return FunctionType(code.replace(co_consts=literals), names, closure=function.__closure__)
 
 
-def _flags() -> Flags:
-    flags = Flags()
-    # Only IR is wanted, and nothing calls it from Python.
-    flags.no_compile = True
-    flags.no_cpython_wrapper = True
-    flags.no_cfunc_wrapper = True
-    flags.forceinline = True
-    flags.error_model = "numpy"  # A division by zero does not raise.
-    flags.nrt = False  # Nothing is allocated, so Numba's runtime is not linked.
-    flags.no_rewrites = True
-    return flags
-
-
 def _compile(function: Any, argument_types: tuple[Any, ...]) -> Any:
-    """Numba's result, whose `library` holds the IR."""
-    library = _IrLibrary(cpu_target.target_context.codegen(), function.__name__)
-    with global_compiler_lock:
-        compiled = compile_extra(
-            cpu_target.typing_context,
-            cpu_target.target_context,
-            _prepared_for_numba(function),
-            args=argument_types,
-            return_type=_scalar_type(get_type_hints(function).get("return")),
-            flags=_flags(),
-            locals={},
-            library=library,
-        )
-        library.finalize()
-    return compiled
+    return_type = _scalar_type(get_type_hints(function).get("return"))
+    return to_ir(_prepared_for_numba(function), argument_types, return_type)
 
 
 @functools.cache
