@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from graphrt import limits
 from graphrt.backend.api import Backend, Pass
+from graphrt.backend.joint import finish
 from graphrt.backend.registry import Preference
 from graphrt.errors import BackendError, Error
 from graphrt.folding import fold
@@ -61,7 +62,9 @@ class Scheduler:
             is_alias = may_alias and aliases.absorb(node)
             if not is_alias or is_late(node):
                 schedule.append(Step(name, node, placement.makers[node], self._options, is_alias=is_alias))
-        return Plan(placement, schedule, aliases, self._options)
+        plan = Plan(placement, schedule, aliases, self._options)
+        finish(step.function or step.at_capacity for step in plan.steps)
+        return plan
 
     def assignments(self, graph: Graph) -> list[NodeAssignment]:
         found = []

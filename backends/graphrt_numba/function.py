@@ -19,6 +19,7 @@ Every pointer is a `Place`, which is the type to annotate with. It fits any of a
 """
 
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
 
@@ -26,14 +27,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from graphrt import BackendError, Node, Tensor
-from graphrt.backend import Blame, Buffer, Context, Function, Run
+from graphrt.backend import Blame, Buffer, Context, Run
+from graphrt.backend.api import BackendUnusable
+from graphrt.backend.joint import JointFunction
 from graphrt.errors import unknown
 from graphrt.lazy import cached_attribute
 from graphrt.memory.planner import aligned, allocate
 from graphrt.tensor import Array
 from graphrt_numba.common.kernels.scratch import Scratch
 from graphrt_numba.native.kernel import Call, Place, Work
-from graphrt_numba.native.pool import Job
+from graphrt_numba.native.loading import load
+from graphrt_numba.native.pool import Job, walk_variants
 
 __all__ = ["NOWHERE", "NativeFunction", "Operand", "Place", "chain", "table"]
 
@@ -55,7 +59,7 @@ def table(values: ArrayLike, dtype: type = np.float32) -> Place:
     return Place(array, itemsize=array.itemsize)
 
 
-class NativeFunction(Function):
+class NativeFunction(JointFunction):
     """Built up by whoever configures it."""
 
     def __init__(self, node: Node, context: Context) -> None:
@@ -158,7 +162,20 @@ class NativeFunction(Function):
         position = self.input_position(operand)
         return self.node.inputs[position] if position < len(self.node.inputs) else None
 
+    @staticmethod
+    def finish_all(functions: Sequence["NativeFunction"]) -> None:
+        variants = [call.variant for function in functions for call in function.calls]
+        with suppress(BackendUnusable):  # It happens again below, where the error can name a node.
+            load([*variants, *walk_variants(functions[0].context.threads)])
+        for function in functions:
+            function._load_kernels()
+
+    def _load_kernels(self) -> None:
+        with Blame(self.node, self.context.backend):
+            load(call.variant for call in self.calls)
+
     def bind(self, inputs: Sequence[Buffer | None], outputs: Sequence[Buffer], scratch: Buffer) -> Run:
+        self._load_kernels()
         return _Walk([_BoundFunction(self, inputs, outputs, scratch)])
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from graphrt_numba.discovery import all_kernels
-from graphrt_numba.native.cache import address_of
 from graphrt_numba.native.kernel import Kernel
+from graphrt_numba.native.loading import load
 
 
 def variants() -> Iterator[tuple[Kernel[...], dict[str, object]]]:
@@ -14,5 +14,4 @@ def variants() -> Iterator[tuple[Kernel[...], dict[str, object]]]:
 
 
 def warm_up() -> None:
-    for kernel, variant in variants():
-        address_of(kernel.function, variant)
+    load(kernel.variant(values) for kernel, values in variants())

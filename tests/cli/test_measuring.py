@@ -40,7 +40,7 @@ def test_warmup_covers_every_variant_that_has_been_used(model):
     graphrt("inspect", *model)
     assert graphrt("warmup").exit_code == 0
     known = {(kernel, tuple(variant.items())) for kernel, variant in variants()}
-    used = {(kernel, key) for kernel, _ in known for key in kernel.addresses}
+    used = {(kernel, key) for kernel, _ in known for key in kernel.used}
     assert used
     assert used <= known
 

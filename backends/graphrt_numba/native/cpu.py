@@ -2,6 +2,7 @@
 
 import os
 from importlib.util import find_spec
+from pathlib import Path
 
 from llvmlite import binding
 from numpy._core._multiarray_umath import __cpu_features__
@@ -10,8 +11,10 @@ from graphrt import BackendError
 from graphrt.errors import unknown
 
 # Numba itself is imported only when something must be compiled. Its absence is found here, before any plan is made.
-if find_spec("numba") is None:
+_numba = find_spec("numba")
+if _numba is None or _numba.origin is None:
     raise ModuleNotFoundError("No module named 'numba'")
+NUMBA_FOLDER = Path(_numba.origin).parent
 
 binding.initialize_native_target()
 binding.initialize_native_asmprinter()

@@ -13,7 +13,8 @@ from graphrt import BackendError
 from graphrt.backend import Buffer
 from graphrt.lazy import cached_attribute
 from graphrt.tensor import Array
-from graphrt_numba.native.cache import address_of
+from graphrt_numba.native.cache import Variant
+from graphrt_numba.native.loading import address_of
 from graphrt_numba.native.signature import POINTERS, fields, is_compiled_in, is_enum, is_record, value_type
 from graphrt_numba.simd import Bytes, Floats, Int32s, Ints, Window
 
@@ -62,15 +63,20 @@ def _float32_word(number: float) -> int:
 
 
 class Call:
-    """A compiled kernel with its arguments, as the words that `signature.py` describes."""
+    """A kernel with its arguments, as the words that `signature.py` describes."""
 
-    def __init__(self, name: str, address: int, work: Work) -> None:
-        self.name = name
-        self.address = address
+    def __init__(self, variant: Variant, work: Work) -> None:
+        self.name = variant.function.__name__
+        self.variant = variant
         self.work = work
         self._words: list[int] = []
         self._places: dict[int, Place] = {}
         """By the index of their first word. This also keeps constant arrays alive."""
+
+    @property
+    def address(self) -> int:
+        """Of the kernel's code. Asking for it compiles that alone, if it was not loaded with the rest of its plan."""
+        return address_of(self.variant)
 
     def append(self, kind: Any, value: Any) -> None:
         """Add an argument, whose parameter has the annotation `kind`."""
@@ -127,18 +133,17 @@ class Kernel(Generic[_Arguments]):
     ) -> None:
         self.function = function
         self._choices = {name: list(values) for name, values in (choices or {}).items()}
-        self.addresses: dict[tuple[tuple[str, Any], ...], int] = {}
-        """Of each variant that has been used."""
+        self.used: dict[tuple[tuple[str, Any], ...], Variant] = {}
 
     def __call__(self, work: Work, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Call:
         kinds = fields(self.function)
         values = dict(zip(kinds, args)) | kwargs
         if values.keys() != kinds.keys() or len(args) + len(kwargs) != len(kinds):
             raise TypeError(f"the kernel {self.function.__name__} takes its work and then {', '.join(kinds)}")
-        variant = {name: values[name] for name in self._compiled_in}
-        call = Call(self.function.__name__, self._address(variant), work)
+        compiled_in = {name: values[name] for name in self._compiled_in}
+        call = Call(self.variant(compiled_in), work)
         for name, kind in kinds.items():
-            if name not in variant:
+            if name not in compiled_in:
                 call.append(kind, values[name])
         return call
 
@@ -146,11 +151,9 @@ class Kernel(Generic[_Arguments]):
     def _compiled_in(self) -> dict[str, Any]:
         return {name: kind for name, kind in fields(self.function).items() if is_compiled_in(kind)}
 
-    def _address(self, variant: Mapping[str, Any]) -> int:
-        key = tuple(variant.items())
-        if key not in self.addresses:
-            self.addresses[key] = address_of(self.function, variant)
-        return self.addresses[key]
+    def variant(self, values: Mapping[str, Any]) -> Variant:
+        key = tuple(values.items())
+        return self.used.get(key) or self.used.setdefault(key, Variant(self.function, values))
 
     def variants(self) -> Iterator[dict[str, object]]:
         """Each combination of values for the parameters that are compiled in. `graphrt warmup` compiles them all."""

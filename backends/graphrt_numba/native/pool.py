@@ -16,6 +16,7 @@ import numpy as np
 
 from graphrt.tensor import Array
 from graphrt_numba.native import walk
+from graphrt_numba.native.cache import Variant
 from graphrt_numba.native.kernel import Call, Place, Work
 
 _CYCLES_PER_CHUNK = 3_000
@@ -81,6 +82,12 @@ class _Pool:
 _pool = _Pool()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.forget)
+
+
+def walk_variants(threads: int) -> list[Variant]:
+    """The kernels that a job needs besides those of its calls."""
+    kernels = [walk.lead, walk.serve] if threads > 1 else [walk.lead]
+    return [kernel.variant({}) for kernel in kernels]
 
 
 class Job:
