@@ -31,7 +31,7 @@ from typing import NamedTuple
 
 from graphrt_numba.common.kernels.arithmetic import divide_round_up
 from graphrt_numba.common.kernels.vectors import copy_rows, fill_floats
-from graphrt_numba.layers.kernels.activations import Epilogue, activate_in_registers, finish_rows
+from graphrt_numba.layers.kernels.activations import Epilogue, activate_in_registers, finish_rows, needs_second_pass
 from graphrt_numba.native.kernel import kernel_for_each
 from graphrt_numba.simd import (
     LANES,
@@ -46,6 +46,7 @@ from graphrt_numba.simd import (
     inline,
     load,
     load_tile,
+    outlined,
     restore_denormals,
     row_pointers,
     rows_of,
@@ -138,6 +139,30 @@ def _last_direct_pixel(tile: Vec, stop: int, columns: int, pixel_stride: int) ->
     return -1
 
 
+@outlined
+def _plain_tiles(
+    tile: Vec,
+    y: Floats,
+    at: int,
+    pixel_stride: int,
+    source: Floats,
+    origins: Ints,
+    tiles: int,
+    run: int,
+    panel: Filters,
+    epilogue: Epilogue,
+) -> None:
+    """Whole tiles of one run each. A narrow 1x1 layer has so few steps that a test more for each tile shows."""
+    for _ in range(tiles):
+        sums = load_tile(tile, panel.bias, 0)
+        if epilogue.adds_first:
+            sums += load_tile(tile, epilogue.residual + at, pixel_stride)
+        sums = _add_run(sums, row_pointers(tile, source, origins), run, panel.weights)
+        store_tile(y + at, pixel_stride, activate_in_registers(sums, epilogue.activation))
+        at += rows_of(tile) * pixel_stride
+        origins += rows_of(tile)
+
+
 @kernel_for_each(tile=TILE_COSTS)
 def convolve(
     window: Window,
@@ -167,11 +192,22 @@ def convolve(
         start = block * block_pixels
         stop = min(start + block_pixels, x.pixels)
         last_direct = _last_direct_pixel(tile, stop, columns, pixel_stride)
-        for pixel in range(start, stop, rows_of(tile)):
+        weights = filters.weights + panel * x.steps * width
+        bias = filters.bias + panel * width
+        spills_on_residual = epilogue.adds_first and columns < width
+
+        plain = 0
+        if x.tap_count == 1 and last_direct >= start and not spills_on_residual:
+            plain = (last_direct - start) // rows_of(tile) + 1
+            this_panel = Filters(weights, bias, 1, columns)
+            origins = x.origins + start
+            _plain_tiles(tile, y, corner, pixel_stride, source + x.taps[0], origins, plain, x.run, this_panel, epilogue)
+
+        for pixel in range(start + plain * rows_of(tile), stop, rows_of(tile)):
             at = corner + (pixel - start) * pixel_stride
             count = min(rows_of(tile), stop - pixel)
 
-            sums = load_tile(tile, filters.bias + panel * width, 0)
+            sums = load_tile(tile, bias, 0)
             if epilogue.adds_first:
                 if pixel > last_direct:
                     copy_rows(staged, width, epilogue.residual + at, pixel_stride, count, columns)
@@ -179,13 +215,13 @@ def convolve(
                 else:
                     sums += load_tile(tile, epilogue.residual + at, pixel_stride)
 
-            sums = _add_products(sums, x, source, pixel, filters.weights + panel * x.steps * width)
+            sums = _add_products(sums, x, source, pixel, weights)
             sums = activate_in_registers(sums, epilogue.activation)
 
             if pixel > last_direct:
                 store_tile(staged, width, sums)
                 copy_rows(y + at, pixel_stride, staged, width, count, columns)
-            elif epilogue.adds_first and columns < width:
+            elif spills_on_residual:
                 # `y` may be the residual, and the last row would spill onto the next tile's part of that.
                 after = y + (at + rows_of(tile) * pixel_stride)
                 kept = load(after)
@@ -193,5 +229,6 @@ def convolve(
                 store(after, kept)
             else:
                 store_tile(y + at, pixel_stride, sums)
-        finish_rows(y, corner, pixel_stride, stop - start, columns, epilogue)
+        if needs_second_pass(epilogue.activation) or epilogue.adds_last:
+            finish_rows(y, corner, pixel_stride, stop - start, columns, epilogue)
     restore_denormals(float_mode)
