@@ -10,9 +10,8 @@ from graphrt_numba.layers.methods import choose_tile
 from graphrt_numba.native.kernel import Call, Work
 from graphrt_numba.simd import LANES
 
-# What a block may take of the first-level and the second-level cache.
-_LEVEL_1_FLOATS = 5_000
-_LEVEL_2_FLOATS = 48_000
+_BLOCK_FLOATS = 48_000
+"""A block's inputs and outputs stay in the second-level cache. Blocks that fit the first are too short to pay."""
 
 _STEPS_OF_OVERHEAD = 8
 """What starting and storing a tile costs."""
@@ -38,11 +37,8 @@ def layer_epilogue(f: NativeFunction, op: ChannelsLast) -> Epilogue:
 
 def multiply(y: Place, x: Patches, filters: Filters, epilogue: Epilogue, *, threads: int) -> Call:
     """`y[pixel, filter]` is the epilogue of the pixel's patch times the filter."""
-    # A block's inputs and outputs stay in the first-level cache if all weights do too, and else in the second.
-    weight_floats = _padded_filters(filters) * x.steps
-    cache_floats = _LEVEL_1_FLOATS if weight_floats <= _LEVEL_1_FLOATS else _LEVEL_2_FLOATS
     floats_per_pixel = filters.groups * (x.run + filters.per_group)
-    blocks = divide_round_up(x.pixels * floats_per_pixel, cache_floats)
+    blocks = divide_round_up(x.pixels * floats_per_pixel, _BLOCK_FLOATS)
     return multiply_in_blocks(y, x, filters, epilogue, blocks=round_up(blocks, threads))
 
 
