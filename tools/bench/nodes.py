@@ -20,7 +20,9 @@ def run(models: Path, rounds: int) -> None:
         ("trained R-FCN maps", workloads.as_generate_proposals(trained)),
         ("38x50x9, 6000 -> 300", workloads.as_generate_proposals(usual)),
         ("8,732 priors x 21 classes", workloads.detection_output()),
-        ("80 classes x 8,400 boxes", workloads.non_max_suppression()),
+        ("80 classes x 8,400 boxes, 10% pass", workloads.non_max_suppression()),
+        ("80 classes x 8,400 boxes, 0.8% pass", workloads.non_max_suppression(score_threshold=0.7)),
+        ("80 classes x 8,400 boxes, 0.1% pass", workloads.non_max_suppression(score_threshold=0.95)),
         ("300 rois, 256 channels, 7x7", workloads.roi_align()),
     ]
     print_header("node", "input")

@@ -77,11 +77,11 @@ def detection_output(times: int = 1) -> Workload:
     return Workload(op, _floats(loc=loc, conf=conf.reshape(1, -1), priors=priors.reshape(1, 2, -1)))
 
 
-def non_max_suppression(times: int = 1) -> Workload:
-    """Boxes crowd around 50 objects, and a tenth of the scores pass the threshold."""
+def non_max_suppression(times: int = 1, score_threshold: float = 0.01) -> Workload:
+    """Boxes crowd around 50 objects. A tenth of the scores are above 0.01, 0.8% above 0.7, and 0.1% above 0.95."""
     rng, count = np.random.default_rng(0), 8400 * times
     scores = _distinct(rng, rng.random((1, 80, count)), 44)
-    op = ops.NonMaxSuppression(max_output_boxes_per_class=300, iou_threshold=0.5, score_threshold=0.01)
+    op = ops.NonMaxSuppression(max_output_boxes_per_class=300, iou_threshold=0.5, score_threshold=score_threshold)
     return Workload(op, _floats(boxes=_clustered(rng, count, 50, 640)[None], scores=scores))
 
 

@@ -1,6 +1,7 @@
 """The lazy kernels give the reference's results; wherever boxes are chosen, bit for bit."""
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -78,6 +79,16 @@ def test_box_decode(op, rng, count, sets, batch, has_variances):
 @given(suppressions())
 def test_non_max_suppression(case):
     assert_backends_agree(*case)
+
+
+@pytest.mark.parametrize("threshold", [0.1, 0.95, 0.999])
+def test_suppression_over_many_sweeps_and_batches(threshold):
+    rng = np.random.default_rng(0)
+    boxes, scores = spoiled(rng, boxes_of(rng, 1, 4500)), rng.random((1, 3, 4500), np.float32)
+    limits = {"iou_threshold": 0.3, "score_threshold": threshold}
+    assert_backends_agree(ops.NonMaxSuppression(max_output_boxes_per_class=150, **limits), boxes, scores)
+    op = ops.MulticlassNMS(background_label=1, keep_top_k=150, **limits)
+    assert_backends_agree(op, boxes, scores.transpose(0, 2, 1))
 
 
 @settings(max_examples=3 * settings.default.max_examples)

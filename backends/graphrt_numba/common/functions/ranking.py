@@ -24,4 +24,4 @@ def ranking_scratch(f: NativeFunction, work: Work, candidates: int) -> Scratch:
 
 def level_floors(floor: float = math.nan) -> Place:
     """The `floors` of a `Scores` whose period is LANES. By default they admit every number."""
-    return table([floor] * 2 * LANES)
+    return table([floor] * (LANES + ranking.SCORES_PER_WORD))

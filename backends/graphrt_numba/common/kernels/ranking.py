@@ -23,6 +23,7 @@ from graphrt_numba.simd import (
     LANES,
     Floats,
     Ints,
+    Vec,
     Window,
     at_least,
     count_bits,
@@ -44,12 +45,18 @@ MOST_CANDIDATES = (1 << _INDEX_BITS) - 1
 _MAGNITUDE = 0x7FFFFFFF
 """A float's bits without its sign."""
 
-_BITS_PER_WORD = 64
+SCORES_PER_WORD = 64
+"""The scan gives a bit for each score."""
+_WORDS_PER_SWEEP = 64
+_SCORES_PER_SWEEP = _WORDS_PER_SWEEP * SCORES_PER_WORD
 _BUCKETS = 2048
+_BUCKETS_PER_KEY = 2
 _SHORT = 24
 """A stretch of so many keys is sorted, and not split."""
 _MOST_SAMPLES = 512
 _LEAST_SAMPLE_STRIDE = 64
+_SAMPLE_ROUNDS = 4
+"""Each sample misses the cache, so the first quarter of them says whether the rest are needed."""
 _GOLDEN_RATIO = 40503
 """As a fraction of 2^16. Its multiples are spread evenly."""
 # A split takes at least four bits off the range of a key's 63.
@@ -72,7 +79,7 @@ def ranking_room(candidates: int) -> tuple[int, int]:
 class Scores(NamedTuple):
     """Element i of plane p is candidate `i * planes + p`, if it is above `floors[i % period]`.
 
-    A NaN floor admits every number. `floors` goes on for a vector beyond its period, which is at least LANES.
+    A NaN floor admits every number. `floors` goes on for SCORES_PER_WORD beyond its period, which is at least LANES.
     """
 
     data: Floats
@@ -131,13 +138,15 @@ def start_ranking(scores: Scores, scratch: Scratch, window: Window, expected: in
     stride = max(_LEAST_SAMPLE_STRIDE, total // _MOST_SAMPLES + 1)
     count = 0
     if expected < total // 4:  # Otherwise there are no samples, and one band takes all.
-        for sample in range(total // stride):
-            # Scores are periodic, so each sample is taken at a scattered place within its stride.
-            fraction = sample * _GOLDEN_RATIO & 0xFFFF
-            at = sample * stride + (fraction * stride >> 16)
-            if not scores.data[at] <= scores.floors[at % scores.period]:
+        for first in range(_SAMPLE_ROUNDS):
+            for sample in range(first, total // stride, _SAMPLE_ROUNDS):
+                # Scores are periodic, so each sample is taken at a scattered place within its stride.
+                fraction = sample * _GOLDEN_RATIO & 0xFFFF
+                at = sample * stride + (fraction * stride >> 16)
                 ranking.samples[count] = scores.data[at]
-                count += 1
+                count += int(not scores.data[at] <= scores.floors[at % scores.period])
+            if count * stride * _SAMPLE_ROUNDS <= expected:  # So few pass that one band can take all.
+                break
     state[_SAMPLES] = count
     state[_WANTED] = expected // stride + 2
     _begin_band(ranking, NAN, 0)
@@ -177,27 +186,65 @@ def _next_threshold(ranking: Ranking) -> float:
 
 
 @inline
-def _collect_band(ranking: Ranking) -> None:
+def _passing(values: Vec, floors: Floats, lowest: float) -> int:
+    """A bit for each lane. The second comparison is negated so that a NaN floor holds nothing back."""
+    return lane_bits((values >= lowest) & ~(values <= load(floors)))
+
+
+@inline
+def _passing_word(data: Floats, count: int, floors: Floats, lowest: float) -> int:
+    """A bit for each of the first SCORES_PER_WORD of `count` scores."""
+    bits = 0
+    if count < SCORES_PER_WORD:
+        for at in range(0, count, LANES):
+            bits |= _passing(load_first(data + at, count - at, NAN), floors + at, lowest) << at
+        return bits
+    for at in range(0, SCORES_PER_WORD, 4 * LANES):  # Unrolled by hand, as the compiler does none.
+        bits |= _passing(load(data + at), floors + at, lowest) << at
+        bits |= _passing(load(data + at + LANES), floors + at + LANES, lowest) << (at + LANES)
+        bits |= _passing(load(data + at + 2 * LANES), floors + at + 2 * LANES, lowest) << (at + 2 * LANES)
+        bits |= _passing(load(data + at + 3 * LANES), floors + at + 3 * LANES, lowest) << (at + 3 * LANES)
+    return bits
+
+
+@inline
+def _collect_sweep(ranking: Ranking, plane: int, first: int, lowest: float, count: int) -> int:
+    """Adds to `count` keys those of one sweep of scores, and says how many there are then.
+
+    A branch on whether a word is 0 would often be mispredicted, so the others are listed first.
+    """
     scores = ranking.scores
-    lowest = _next_threshold(ranking)
+    data = scores.data + plane * scores.plane_size
+    words = stack_ints(_WORDS_PER_SWEEP)
+    starts = stack_ints(_WORDS_PER_SWEEP)
+    word_count = 0
+    phase = first % scores.period  # Where in `floors` the next word begins.
+    step = SCORES_PER_WORD % scores.period
+    for start in range(first, min(first + _SCORES_PER_SWEEP, scores.plane_size), SCORES_PER_WORD):
+        bits = _passing_word(data + start, scores.plane_size - start, scores.floors + phase, lowest)
+        words[word_count] = bits
+        starts[word_count] = start
+        word_count += int(bits != 0)
+        phase += step if phase + step < scores.period else step - scores.period
+
     ceiling = ranking.ceiling[0]
+    for word in range(word_count):
+        bits = words[word]
+        while bits:
+            index = starts[word] + lowest_bit(bits)
+            ranking.keys[count] = key_of(data[index], index * scores.planes + plane)
+            count += int(not data[index] >= ceiling)
+            bits = without_lowest_bit(bits)
+    return count
+
+
+@inline
+def _collect_band(ranking: Ranking) -> None:
+    lowest = _next_threshold(ranking)
     count = 0
-    for plane in range(scores.planes):
-        data = scores.data + plane * scores.plane_size
-        phase = 0  # Where in `floors` the next vector begins.
-        for start in range(0, scores.plane_size, _BITS_PER_WORD):
-            hits = 0
-            for at in range(start, min(start + _BITS_PER_WORD, scores.plane_size), LANES):
-                values = load_first(data + at, scores.plane_size - at, NAN)
-                # Negated comparisons, so that a NaN ceiling or floor holds nothing back.
-                in_band = (values >= lowest) & ~(values >= ceiling) & ~(values <= load(scores.floors + phase))
-                hits |= lane_bits(in_band) << (at - start)
-                phase += LANES if phase + LANES < scores.period else LANES - scores.period
-            while hits:
-                index = start + lowest_bit(hits)
-                ranking.keys[count] = key_of(data[index], index * scores.planes + plane)
-                count += 1
-                hits = without_lowest_bit(hits)
+    for plane in range(ranking.scores.planes):
+        for first in range(0, ranking.scores.plane_size, _SCORES_PER_SWEEP):
+            count = _collect_sweep(ranking, plane, first, lowest, count)
     _begin_band(ranking, lowest, count)
 
 
@@ -217,8 +264,11 @@ def _split(ranking: Ranking, start: int, stop: int) -> None:
     for at in range(start, stop):
         low = min(low, keys[at])
         high = max(high, keys[at])
+    most_buckets = min(_BUCKETS_PER_KEY * (stop - start), _BUCKETS)
     shift = 0
-    while (high - low) >> shift >= min(4 * (stop - start), _BUCKETS):
+    while (high - low) >> shift >= most_buckets << 8:  # Large steps first, as there are some fifty in all.
+        shift += 8
+    while (high - low) >> shift >= most_buckets:
         shift += 1
     buckets = ((high - low) >> shift) + 1
 

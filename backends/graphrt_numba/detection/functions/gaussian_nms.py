@@ -8,6 +8,7 @@ from graphrt.backend import Context
 from graphrt.backend import function_helpers as helpers
 from graphrt.backend.params.gaussian_nms import GaussianParams
 from graphrt_numba.common.functions.ranking import ranking_scratch
+from graphrt_numba.common.kernels.ranking import SCORES_PER_WORD
 from graphrt_numba.detection.functions.suppression import CYCLES_PER_IMAGE, checked_row_counts, close_gaps
 from graphrt_numba.detection.kernels.gaussian_nms import FIELDS, Memory, Results, Rows, gaussian_nms
 from graphrt_numba.function import NativeFunction, table
@@ -38,7 +39,7 @@ def _gaussian_nms(p: GaussianParams, node: Node, context: Context) -> NativeFunc
 
 def _memory(f: NativeFunction, work: Work, p: GaussianParams, most_rows: int, room: int) -> Memory:
     period = round_up(LANES, p.classes)
-    labels = np.arange(period + LANES) % p.classes
+    labels = np.arange(period + SCORES_PER_WORD) % p.classes
     groups = 1 if p.one_group else p.classes
     largest_group = min(most_rows * p.classes // groups, p.top_k)
     floats_per_group = round_up(largest_group, LANES) * FIELDS

@@ -16,6 +16,7 @@ from graphrt.backend.params.suppression import (
     Selection,
 )
 from graphrt_numba.common.functions.ranking import ranking_scratch
+from graphrt_numba.common.kernels.ranking import SCORES_PER_WORD
 from graphrt_numba.detection.kernels import decay, detection_output, multiclass, nms, per_class, selection
 from graphrt_numba.function import NOWHERE, NativeFunction, Place, table
 from graphrt_numba.native.kernel import Work
@@ -55,7 +56,7 @@ def _selector(f: NativeFunction, work: Work, rules: Selection, most_rows: int) -
     return selection.Selector(
         rules=rules,
         ranking=ranking_scratch(f, work, most_rows * rules.classes),
-        floors=f.per_thread(work, ints=0, floats=period + LANES),
+        floors=f.per_thread(work, ints=0, floats=period + SCORES_PER_WORD),
         period=period,
         groups=f.per_thread(work, ints=2 * rules.classes, floats=groups * kept_floats),
         kept_floats=kept_floats,

@@ -1,9 +1,9 @@
-"""The one greedy NMS: a candidate is tested against the kept boxes a vector at a time."""
+"""Greedy NMS: a candidate is tested against the kept boxes a vector at a time."""
 
 from typing import NamedTuple
 
-from graphrt.arithmetic import round_up
 from graphrt.backend.params.suppression import NmsRules
+from graphrt_numba.common.kernels.arithmetic import round_up
 from graphrt_numba.common.kernels.vectors import INF, NAN, fill_floats
 from graphrt_numba.detection.kernels.boxes import STAGED_BOXES, Box, load_boxes, stage_box
 from graphrt_numba.native.kernel import Kernel
@@ -32,8 +32,8 @@ _FLOATS_PER_BOX = 6
 CANDIDATES_PER_KEPT = 3
 """A guess for the ranking, at how many candidates NMS looks at for each box that it keeps."""
 
-_BOXES_BETWEEN_EXITS = 64
-"""Leaving after each vector would cost more in mispredicted branches than it saves."""
+_BOXES_BEFORE_EXIT = 32
+"""Then twice as many, and so on. Leaving after each vector would cost more in mispredicted branches than it saves."""
 
 
 def kept_room(boxes: int) -> int:
@@ -135,12 +135,16 @@ def _suppresses(block: Floats, box: Box, area: float, threshold: float, rules: N
 @inline
 def _is_suppressed(kept: Kept, box: Box, rules: NmsRules) -> bool:
     """The raw IoU settles nearly all cases. Only where it leaves a doubt are all the rules applied."""
-    count = kept.size[0]
     threshold = threshold_of(kept)
     area = area_of(box, rules.offset)
     certain = _most_across_gap(box, threshold) if rules.gap_separates and rules.offset > 0.0 else threshold
-    for start in range(0, count, _BOXES_BETWEEN_EXITS):
-        stop = min(start + _BOXES_BETWEEN_EXITS, count)
+    # The newest come first: on a trained network's maps, boxes that lie alike also score alike.
+    start = round_up(kept.size[0], LANES)
+    length = _BOXES_BEFORE_EXIT
+    while start > 0:
+        stop = start
+        start = max(stop - length, 0)
+        length *= 2
         largest = splat(0.0)
         for first in range(start, stop, LANES):
             largest = at_least(largest, _raw_iou(box, area, block_of(kept, first), rules.offset))

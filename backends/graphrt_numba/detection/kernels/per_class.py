@@ -2,12 +2,18 @@
 
 from typing import NamedTuple
 
-from graphrt.backend.params.suppression import BoxForm, NmsParams, NmsRules
-from graphrt_numba.common.kernels.ranking import Scores, index_of, next_key, start_ranking
+from graphrt.backend.params.suppression import BoxForm, NmsParams
+from graphrt_numba.common.kernels.ranking import SCORES_PER_WORD, Ranking, Scores, index_of, next_key, start_ranking
 from graphrt_numba.common.kernels.scratch import Scratch, floats_of
 from graphrt_numba.common.kernels.vectors import INF, fill_floats
-from graphrt_numba.detection.kernels.boxes import Box, is_finite, read_box
-from graphrt_numba.detection.kernels.nms import CANDIDATES_PER_KEPT, Kept, append, start_nms, threshold_of, try_to_keep
+from graphrt_numba.detection.kernels.batched_nms import keep_upright
+from graphrt_numba.detection.kernels.boxes import Box, is_finite
+from graphrt_numba.detection.kernels.nms import (
+    CANDIDATES_PER_KEPT,
+    Kept,
+    append,
+    start_nms,
+)
 from graphrt_numba.detection.kernels.rotated import is_rotated_suppressed
 from graphrt_numba.native.kernel import Kernel
 from graphrt_numba.simd import (
@@ -18,13 +24,12 @@ from graphrt_numba.simd import (
     Window,
     exact_cos,
     exact_sin,
-    f32,
     inline,
     stack_floats,
     stack_ints,
 )
 
-_FLOORS = 2 * LANES
+_FLOORS = LANES + SCORES_PER_WORD
 
 
 class Limits(NamedTuple):
@@ -59,22 +64,17 @@ def _try_rotated(kept: Kept, given: Floats, angle_sign: float) -> bool:
 
 
 @inline
-def _try_upright(kept: Kept, given: Box, form: BoxForm) -> bool:
-    if form == BoxForm.CENTRES:
-        x, y, width, height = given
-        box = Box(x - width * 0.5, y - height * 0.5, x + width * 0.5, y + height * 0.5)
-    else:
-        box = Box(min(given.x1, given.x2), min(given.y1, given.y2), max(given.x1, given.x2), max(given.y1, given.y2))
-    # The calls keep Numba from typing these as literals, which would compile the NMS once more.
-    rules = NmsRules(
-        threshold_of(kept),
-        eta=f32(1),
-        offset=f32(0),
-        gap_separates=bool(0),
-        flipped_survive=bool(1),
-        empty_collide=bool(0),
-    )
-    return is_finite(given) and is_finite(box) and try_to_keep(kept, box, rules)
+def _keep_rotated(rows: Ints, most: int, ranking: Ranking, boxes: Floats, angle_sign: float, kept: Kept) -> int:
+    """As `keep_upright`."""
+    count = 0
+    while count < most:
+        key = next_key(ranking)
+        if key < 0:
+            break
+        if _try_rotated(kept, boxes + 5 * index_of(key), angle_sign):
+            rows[3 * count + 2] = index_of(key)
+            count += 1
+    return count
 
 
 @Kernel
@@ -101,24 +101,18 @@ def non_max_suppression(
         image, label = divmod(group, inputs.classes)
         candidates = Scores(inputs.scores + group * inputs.box_count, 1, inputs.box_count, floors, LANES)
         ranking = start_ranking(candidates, ranking_scratch, window, CANDIDATES_PER_KEPT * max(most, 0))
-        start_nms(kept, limits.iou_threshold[0])
-        rows = 0
-        while rows < most:
-            key = next_key(ranking)
-            if key < 0:
-                break
-            position = image * inputs.box_count + index_of(key)
-            if p.form == BoxForm.ROTATED:
-                is_kept = _try_rotated(kept, inputs.boxes + 5 * position, p.angle_sign)
-            else:
-                is_kept = _try_upright(kept, read_box(inputs.boxes + 4 * position), p.form)
-            if is_kept:
-                row = selected + 3 * (group * room + rows)
-                row[0] = image
-                row[1] = label
-                row[2] = index_of(key)
-                rows += 1
-        group_counts[group] = rows
+        rows = selected + 3 * group * room
+        if p.form == BoxForm.ROTATED:
+            boxes = inputs.boxes + 5 * image * inputs.box_count
+            start_nms(kept, limits.iou_threshold[0])
+            count = _keep_rotated(rows, most, ranking, boxes, p.angle_sign, kept)
+        else:
+            boxes = inputs.boxes + 4 * image * inputs.box_count
+            count = keep_upright(rows, most, ranking, boxes, p.form, limits.iou_threshold[0], kept.floats)
+        for row in range(count):
+            rows[3 * row] = image
+            rows[3 * row + 1] = label
+        group_counts[group] = count
 
 
 @Kernel

@@ -7,7 +7,7 @@ as soon as `keep_top_k` are kept.
 from typing import NamedTuple
 
 from graphrt.backend.params.suppression import Selection
-from graphrt_numba.common.kernels.ranking import Ranking, Scores, index_of, start_ranking
+from graphrt_numba.common.kernels.ranking import SCORES_PER_WORD, Ranking, Scores, index_of, start_ranking
 from graphrt_numba.common.kernels.scratch import Scratch, floats_of, ints_of
 from graphrt_numba.common.kernels.vectors import INF
 from graphrt_numba.detection.kernels.boxes import (
@@ -16,7 +16,7 @@ from graphrt_numba.detection.kernels.boxes import (
     write_box,
 )
 from graphrt_numba.detection.kernels.nms import CANDIDATES_PER_KEPT, Kept, start_nms, try_to_keep
-from graphrt_numba.simd import LANES, Floats, Ints, Window, inline
+from graphrt_numba.simd import Floats, Ints, Window, inline
 
 
 class Selector(NamedTuple):
@@ -25,7 +25,7 @@ class Selector(NamedTuple):
     rules: Selection
     ranking: Scratch
     floors: Scratch
-    """The score that each class must beat, repeated over `period` and one more vector."""
+    """The score that each class must beat, repeated over `period` and SCORES_PER_WORD more."""
     period: int
     groups: Scratch
     """For each group, two ints (its NMS's size, and the places that it has given out) and `kept_floats` floats."""
@@ -49,7 +49,7 @@ def _places_taken(selector: Selector, window: Window, group: int) -> Ints:
 
 @inline
 def _set_floor(selector: Selector, window: Window, label: int, floor: float) -> None:
-    for at in range(label, selector.period + LANES, selector.rules.classes):
+    for at in range(label, selector.period + SCORES_PER_WORD, selector.rules.classes):
         floats_of(selector.floors, window)[at] = floor
 
 
