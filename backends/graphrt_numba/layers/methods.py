@@ -25,12 +25,16 @@ from graphrt.ops.convolution import SlidingAxis
 from graphrt.passes.dequantized import Dequantized
 from graphrt.passes.nodes import required_input
 from graphrt_numba.layers.fused import ChannelsLast, is_depthwise
-from graphrt_numba.layers.kernels import depthwise, winograd
+from graphrt_numba.layers.kernels import depthwise
 from graphrt_numba.layers.kernels.conv import TILE_COSTS
+from graphrt_numba.layers.kernels.winograd import SHORT_ROWS
+from graphrt_numba.layers.kernels.winograd_transforms import SIDE
 from graphrt_numba.simd import LANES, TileShape
 
-_WINOGRAD_FEWEST_CHANNELS = 12
-_WINOGRAD_FEWEST_SQUARES = 12
+_WINOGRAD_FEWEST_CHANNELS = {1: 8, 2: 16}
+"""This and the next are by the stride. At stride 2 it saves less, and so can afford less."""
+_WINOGRAD_LEAST_USE = {1: 0.5, 2: 0.8}
+_WINOGRAD_FEWEST_SQUARES = 9
 
 _SPREADING_CHANNELS_PER_PIXEL = 5
 """With more input channels than this for each pixel of a row, half an empty tile costs more than the copy."""
@@ -52,7 +56,7 @@ class Method(Enum):
     FEW_FILTERS = auto()
     """Dot products, with the lanes along the input channels."""
     WINOGRAD = auto()
-    """36 smaller products between two transforms."""
+    """A 3x3 at stride 1 or 2, as smaller products between two transforms."""
     DEPTHWISE = auto()
     """Each channel on its own, with the window's width compiled in."""
     DEPTHWISE_ANY_WINDOW = auto()
@@ -107,18 +111,22 @@ def has_window(conv: ConvolutionParams, size: int, stride: int) -> bool:
 
 
 def _suits_winograd(conv: ConvolutionParams) -> bool:
-    """It needs a quarter of the multiplications, but its transforms have a price."""
+    """It needs 25% of the multiplications at stride 1, and 56% at stride 2, but its transforms have a price."""
     if conv.weights.value is None:
         return False  # They are transformed once, when the plan is made.
-    if conv.planar_input or conv.groups > 1 or not has_window(conv, size=3, stride=1):
+    stride = conv.down.stride
+    if conv.planar_input or conv.groups > 1 or stride > 2 or not has_window(conv, size=3, stride=stride):
         return False
-    if min(conv.depth, conv.filters) < _WINOGRAD_FEWEST_CHANNELS:
+    if min(conv.depth, conv.filters) < _WINOGRAD_FEWEST_CHANNELS[stride]:
         return False  # The transforms grow with the sum of the two, and the saving with their product.
-    squares = divide_round_up(conv.down.out, winograd.SIDE) * divide_round_up(conv.across.out, winograd.SIDE)
+    if conv.across.size * conv.channels < LANES:
+        return False  # Its kernel reads a row in whole vectors.
+    squares = divide_round_up(conv.down.out, SIDE) * divide_round_up(conv.across.out, SIDE)
     if squares < _WINOGRAD_FEWEST_SQUARES:
         return False  # The weights are four times as large, and too little would be done for reading them.
-    # Squares at the edges overhang the map. More than half of what is computed must be of use.
-    return 2 * conv.down.out * conv.across.out > squares * winograd.SIDE**2
+    # Squares at the edges overhang the map, and the last tile the squares. Enough of what is computed must be of use.
+    computed_pixels = round_up(squares, SHORT_ROWS) * SIDE**2
+    return conv.down.out * conv.across.out >= _WINOGRAD_LEAST_USE[stride] * computed_pixels
 
 
 def _suits_spreading(conv: ConvolutionParams) -> bool:
@@ -189,7 +197,7 @@ def _suits_cells(conv: ConvolutionParams) -> bool:
         return False
     lengths = [length for axis in (conv.down, conv.across) for length in (axis.size, axis.pad_before, axis.pad_after)]
     is_whole_cells = all(length % 2 == 0 for length in lengths)
-    return is_whole_cells and 4 * conv.channels >= _WINOGRAD_FEWEST_CHANNELS
+    return is_whole_cells and 4 * conv.channels >= _WINOGRAD_FEWEST_CHANNELS[1]
 
 
 def _is_pointwise(node: Node) -> bool:

@@ -16,13 +16,18 @@ def operands(channels=32, filters=32, window=3, size=32, images=1, groups=1):
 
 
 SAME = ops.Conv(pads=[1] * 4)
+HALVING = SAME.replace(strides=[2, 2])
 DEPTHWISE = ops.Conv(group=32, pads=[1] * 4)
 
 METHODS = {
     "3x3": (SAME, operands(), {}, Method.WINOGRAD),
     "3x3, not optimised": (SAME, operands(), {"is_optimized": False}, Method.TILES),
-    "3x3 at stride 2": (SAME.replace(strides=[2, 2]), operands(), {}, Method.TILES),
-    "3x3 of few channels": (SAME, operands(channels=8), {}, Method.TILES),
+    "3x3 at stride 2": (HALVING, operands(size=40), {}, Method.WINOGRAD),
+    "3x3 at stride 2, of few channels": (HALVING, operands(size=40, channels=8), {}, Method.TILES),
+    "3x3 at stride 2, overhanging the map": (HALVING, operands(size=26), {}, Method.TILES),
+    "3x3 at two strides": (SAME.replace(strides=[2, 1]), operands(size=40), {}, Method.TILES),
+    "3x3 at stride 3": (SAME.replace(strides=[3, 3]), operands(size=60), {}, Method.TILES),
+    "3x3 of few channels": (SAME, operands(channels=7), {}, Method.TILES),
     "3x3 of a small map, in any batch": (SAME, operands(size=8, images=64), {}, Method.TILES),
     "3x3 with weights that change": (SAME, operands(), {"weights": Input("w", [32, 32, 3, 3])}, Method.TILES),
     "3x3 in groups": (SAME.replace(group=2), operands(groups=2), {}, Method.TILES),
@@ -68,7 +73,7 @@ def test_only_a_first_layer_reads_another_layout(op, given, expected):
 
 
 def test_the_manuals_conv_is_one_step():
-    x, weights = operands(filters=64, size=40)
+    x, weights = operands(filters=64, size=20)
     y = SAME.replace(strides=[2, 2])(x, weights)
     y = ops.Relu()(ops.BatchNormalization()(y, *np.ones((4, 64), np.float32)))
     _, step, _ = graphrt.compile(Graph({"y": y}), "numba").plan().steps

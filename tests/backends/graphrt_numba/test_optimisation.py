@@ -89,6 +89,30 @@ def test_winograd(rng, channels, filters, width, images):
     assert "winograd" in step.function.kernel
 
 
+WINOGRAD_LAYERS = {
+    # The input's shape, the filters, the stride and the pads.
+    "the narrowest": ([1, 8, 21, 50], 8, 1, [1, 1, 1, 1]),
+    "threads share the filters": ([1, 19, 10, 11], 150, 1, [1, 1, 1, 1]),
+    "squares wholly in the padding": ([2, 9, 5, 2], 11, 1, [7, 9, 8, 13]),
+    "stride 2": ([2, 16, 40, 64], 32, 2, [1, 1, 1, 1]),
+    "stride 2, padded after": ([1, 21, 38, 46], 27, 2, [0, 0, 1, 1]),
+    "stride 2, with inputs left over": ([3, 17, 48, 40], 50, 2, [0, 0, 0, 0]),
+    "stride 2, far padded": ([1, 130, 27, 19], 70, 2, [2, 11, 11, 2]),
+}
+
+
+@pytest.mark.parametrize("name", WINOGRAD_LAYERS)
+@pytest.mark.parametrize("adds_last", [False, True])
+def test_winograd_at_the_edges_of_maps_and_vectors(name, adds_last):
+    (images, channels, *size), filters, stride, pads = WINOGRAD_LAYERS[name]
+    x = Input("x", [images, 17, *size])
+    y = conv(conv(x, channels), filters, 3, strides=[stride] * 2, pads=pads)
+    residual = Constant(normal(RNG, *y.shape))
+    y = ops.Add()(ops.Swish()(y), residual) if adds_last else ops.Swish()(ops.Add()(y, residual))
+    _, step = optimised_steps(x, y)
+    assert "winograd" in step.function.kernel
+
+
 @settings(max_examples=settings.default.max_examples // 4)
 @given(generators, st.sampled_from([16, 27, 64]), sizes, st.sampled_from([3, 5]), st.integers(1, 2))
 def test_depthwise_into_pointwise(rng, channels, filters, kernel, stride):
