@@ -12,8 +12,8 @@ import numpy as np
 from graphrt import ops
 from graphrt.graph import Graph
 from graphrt.op import Node, Op
-from graphrt.ops.shapes import shuffle_order
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
+from graphrt.passes.shuffles import channel_shuffle
 from graphrt.tensor import FLOAT, INT64, Constant, Tensor
 
 _MOST_FOCUSED_CHANNELS = 16
@@ -142,22 +142,6 @@ def _double_slice(node: Node) -> Tensor | None:
     return ops.Slice()(source.operands[0], *(Constant(values, INT64) for values in (starts, ends, axes, steps)))
 
 
-def _channel_shuffle(node: Node) -> Tensor | None:
-    """ShuffleNet's Reshape, Transpose and Reshape, as a Gather that a backend can do in any layout."""
-    swap = _made_by(node.operands[0], ops.Transpose) if isinstance(node.op, ops.Reshape) else None
-    if swap is None or swap.op != ops.Transpose(perm=(0, 2, 1, 3, 4)):
-        return None
-    split = _made_by(swap.operands[0], ops.Reshape)
-    if split is None or not (split.operands[0].is_static and split.outputs[0].is_static):
-        return None
-    x = split.operands[0]
-    images, groups, per_group, *sizes = split.outputs[0].sizes
-    channels = groups * per_group
-    if channels == 0 or not x.shape == node.outputs[0].shape == (images, channels, *sizes):
-        return None
-    return ops.Gather(axis=1)(x, Constant(shuffle_order(channels, groups)))
-
-
 class _Quarter(NamedTuple):
     """All channels of a map at every other row and column, from this first one."""
 
@@ -204,4 +188,4 @@ def _focus_convolution(node: Node) -> Tensor | None:
     return doubled(quarters[0].source, Constant(wide), *node.operands[2:])
 
 
-_FINDERS = (_swish, _spelled_out_hard_sigmoid, _padded_convolution, _double_slice, _channel_shuffle, _focus_convolution)
+_FINDERS = (_swish, _spelled_out_hard_sigmoid, _padded_convolution, _double_slice, channel_shuffle, _focus_convolution)
