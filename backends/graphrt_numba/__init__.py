@@ -13,11 +13,13 @@ from graphrt.backend.function_helpers import create_if, create_loop
 from graphrt_numba.detection.fusion import fuse_suppression, post_process_bytes
 from graphrt_numba.discovery import all_functions
 from graphrt_numba.function import chain
+from graphrt_numba.layers.channel_order import join_channels
 from graphrt_numba.layers.fused import ActivatedGemm, ChannelsLast
-from graphrt_numba.layers.fusion import fuse_separable, stack_concats
+from graphrt_numba.layers.fusion import fuse_separable, read_pieces
 from graphrt_numba.layers.layout import own_layouts
 from graphrt_numba.layers.merging import merge_convolutions
 from graphrt_numba.layers.splitting import split_max_pools
+from graphrt_numba.layers.upsampling import convolve_before_upsampling
 from graphrt_numba.quantized.bytes_between import keep_in_bytes
 from graphrt_numba.quantized.fusion import fuse_quantized
 from graphrt_numba.quantized.methods import remark_on
@@ -33,9 +35,11 @@ backend = Backend(
         fuse_quantized,
         post_process_bytes,
         split_max_pools,
+        join_channels,
+        convolve_before_upsampling,
         partial(fuse_epilogues, kind=ChannelsLast, gemm_kind=ActivatedGemm),
         fuse_separable,
-        stack_concats,
+        read_pieces,
         fuse_suppression,
     ),
     remark=remark_on,

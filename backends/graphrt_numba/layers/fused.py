@@ -2,6 +2,7 @@
 
 from graphrt import Node, Op, Tensor, backend, ops
 from graphrt.passes.nodes import required_input
+from graphrt_numba.layers.pieces import Join
 
 
 def is_depthwise(op: Op, weights: Tensor) -> bool:
@@ -9,24 +10,28 @@ def is_depthwise(op: Op, weights: Tensor) -> bool:
 
 
 class ChannelsLast(backend.ChannelsLast, private=True):
-    parts: int = 1
-    """The channels of `x` are in so many equal parts, which are stacked one after another like further images."""
-
     def takes_residual(self, node: Node) -> bool:
         """The depthwise kernels take none, and a ConvTranspose's phases are not laid out like its output."""
         return isinstance(self.layer, ops.Conv) and not is_depthwise(self.layer, required_input(node, "weights"))
 
+
+class ConvOfPieces(ChannelsLast, private=True):
+    """A 1x1 Conv of `join(*sources)`, which reads the pieces where they lie. `x` is the first source again."""
+
+    join: Join
+
     def as_layer_sees(self, x: Tensor) -> Tensor:
-        """A stand-in for `x`, in NCHW and in one part."""
-        if self.parts > 1:
-            images, height, width, channels = x.shape
-            x = Tensor((images // self.parts, height, width, channels * self.parts))
-        return super().as_layer_sees(x)
+        return super().as_layer_sees(self.join.infer(x))
 
-
-def parts_of(node: Node) -> int:
-    """In how many parts a convolution's input comes."""
-    return node.op.parts if isinstance(node.op, ChannelsLast) else 1
+    def infer(
+        self,
+        x: Tensor,
+        weights: Tensor | None = None,
+        bias: Tensor | None = None,
+        residual: Tensor | None = None,
+        *sources: Tensor,
+    ) -> Tensor:
+        return super().infer(x, weights, bias)
 
 
 class Separable(Op, private=True):

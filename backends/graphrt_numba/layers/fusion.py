@@ -3,13 +3,12 @@
 from collections.abc import Callable
 from typing import cast
 
-from graphrt import Graph, Node, Op, Tensor, ops
+from graphrt import Graph, Node, Op
 from graphrt.passes.nodes import rebuilt, required_input
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt_numba.layers import methods
-from graphrt_numba.layers.fused import ChannelsLast, Separable
-
-_JOIN_CHANNELS = ops.Concat(axis=3)
+from graphrt_numba.layers.fused import ChannelsLast, ConvOfPieces, Separable
+from graphrt_numba.layers.pieces import Join
 
 
 def _has(graph: Graph, kind: type[Op]) -> bool:
@@ -37,36 +36,25 @@ def fuse_separable(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
     return rewrite(graph, rule) if _has(graph, ChannelsLast) else graph
 
 
-def stack_concats(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
-    """Lay a Concat's maps end to end instead of interleaving their channels. The core then writes them in place."""
-    if not _has(graph, ChannelsLast):
-        return graph
-    needed_interleaved = _needed_interleaved(graph, is_mine)
-    stacks: dict[Tensor, Tensor] = {}
+def read_pieces(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
+    """Let 1x1 layers read the pieces of a Join where they lie, if that leaves it no reader."""
+    spared = _joins_to_spare(graph)
 
     def rule(node: Node, read_once: ReadOnce) -> Replacement:
-        if not methods.can_read_stacked(node):
+        join = node.operands[0].node if node.operands else None
+        if join is None or join.name not in spared:
             return None
-        x = required_input(node, "x")
-        concat = x.node
-        if concat is None or concat.op != _JOIN_CHANNELS or not is_mine(concat) or x.name in needed_interleaved:
-            return None
-        parts = concat.operands
-        if not all(part.is_static and part.shape == parts[0].shape for part in parts):
-            return None
-        if x not in stacks:
-            stacks[x] = ops.Concat(axis=0).named(concat.name)(*parts)
-        return rebuilt(node, node.op.replace(parts=len(parts)), x=stacks[x]).outputs
+        op = ConvOfPieces(join=cast(Join, join.op), **node.op.attributes)
+        others = [node.input(parameter.name) for parameter in node.op.input_parameters()[1:]]
+        return Node(op, [join.operands[0], *others, *join.operands], node.site).outputs
 
-    return rewrite(graph, rule)
+    return rewrite(graph, rule) if spared else graph
 
 
-def _needed_interleaved(graph: Graph, is_mine: Callable[[Node], bool]) -> set[str]:
-    """The tensors with a reader that takes no stack. They go by name, since a rewrite makes every tensor anew."""
-    tensors = list(graph.outputs.values())
+def _joins_to_spare(graph: Graph) -> set[str]:
+    """They go by name, since a rewrite makes every node anew."""
+    needed_whole = set(graph.outputs.values())
     for node in graph.nodes:
-        takes_a_stack = methods.can_read_stacked(node) and is_mine(node)
-        for name, tensor in zip(node.roles, node.inputs):
-            if tensor is not None and not (takes_a_stack and name == "x"):
-                tensors.append(tensor)
-    return {graph.tensor_names[tensor] for tensor in tensors}
+        needed_whole.update(node.operands[1:] if methods.can_read_pieces(node) else node.operands)
+    joins = [node for node in graph.nodes if isinstance(node.op, Join) and node.outputs[0] not in needed_whole]
+    return {graph.node_names[join] for join in joins}

@@ -3,8 +3,10 @@
 While the graph is rewritten, in this order:
 
     choose_input_layout   NHWC, or one of two forms for a network's first layer
+    splits_filters        whether it writes the parts of a Split after it as maps of their own
+    convolves_early       whether it meets an upsampled part of its input while that is still small
     runs_in_bands         whether it takes turns with the depthwise layer before it
-    can_read_stacked      whether the Concat before it can go without copying
+    can_read_pieces       whether the Split, Concat or shuffle before it can go without copying
 
 Then, for each node that is left:
 
@@ -15,7 +17,7 @@ These two ignore the threads and the batch, so that a layer adds up its products
 A new kernel is a member of `Method`, a branch in `choose_method`, and an entry in `functions/sliding.py`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 
 from graphrt import Node, Tensor, ops
@@ -29,6 +31,7 @@ from graphrt_numba.layers.kernels import depthwise
 from graphrt_numba.layers.kernels.conv import TILE_COSTS
 from graphrt_numba.layers.kernels.winograd import SHORT_ROWS
 from graphrt_numba.layers.kernels.winograd_transforms import SIDE
+from graphrt_numba.layers.pieces import Join
 from graphrt_numba.simd import LANES, TileShape
 
 _WINOGRAD_FEWEST_CHANNELS = {1: 8, 2: 16}
@@ -42,6 +45,9 @@ _SPREADING_CHANNELS_PER_PIXEL = 5
 _BAND_FLOATS = 40_000
 """A thread's share of a band, small enough to stay in its own cache beside the input and output."""
 _FEWEST_BANDS = 3
+
+_STEPS_FOR_UPSAMPLED_SUMS = 2 * LANES
+"""Writing a sum to an upsampled map and reading it back takes as long as so many multiply-adds for it."""
 
 
 class Method(Enum):
@@ -63,16 +69,16 @@ class Method(Enum):
     """The same for any window, by the kernel that also pools."""
 
 
-def choose_method(conv: ConvolutionParams, *, parts: int = 1, is_optimized: bool = True) -> Method:
-    """`parts` is that of `ChannelsLast`. A node that `is_optimized` went through this backend's passes."""
+def choose_method(conv: ConvolutionParams, *, reads_pieces: bool = False, is_optimized: bool = True) -> Method:
+    """A `ConvOfPieces` `reads_pieces`. A node that `is_optimized` went through this backend's passes."""
     if conv.is_transposed:
         # Putting zeros between the inputs instead would spend most multiplications on those.
         return Method.SPREADING if _suits_spreading(conv) else Method.PHASES
     if conv.is_depthwise:
         # A tile's columns are the filters of one group, and here a group has only one.
         return Method.DEPTHWISE if _fits_depthwise_kernel(conv) else Method.DEPTHWISE_ANY_WINDOW
-    if parts > 1:
-        # Only the tile kernel is set up to read a stacked input.
+    if reads_pieces:
+        # Only the tile kernel is set up to read several maps.
         return Method.TILES
     # It rounds differently, which `optimize=False` rules out.
     if is_optimized and _suits_winograd(conv):
@@ -200,7 +206,7 @@ def _suits_cells(conv: ConvolutionParams) -> bool:
     return is_whole_cells and 4 * conv.channels >= _WINOGRAD_FEWEST_CHANNELS[1]
 
 
-def _is_pointwise(node: Node) -> bool:
+def is_pointwise(node: Node) -> bool:
     """Whether it is an NHWC Conv whose patches are just the input's pixels."""
     if not isinstance(node.op, ChannelsLast) or node.op.planar_input:
         return False
@@ -212,7 +218,7 @@ def _is_pointwise(node: Node) -> bool:
 
 def runs_in_bands(first: Node, second: Node) -> bool:
     """Whether a depthwise layer and the pointwise one after it take turns, on bands of rows that stay in cache."""
-    if not (isinstance(first.op, ChannelsLast) and isinstance(first.op.layer, ops.Conv) and _is_pointwise(second)):
+    if not (isinstance(first.op, ChannelsLast) and isinstance(first.op.layer, ops.Conv) and is_pointwise(second)):
         return False
     x = required_input(first, "x")
     weights = required_input(first, "weights")
@@ -230,9 +236,30 @@ def choose_band_rows(conv: ConvolutionParams, threads: int) -> int:
     return threads * max(1, _BAND_FLOATS // (conv.across.out * conv.channels))
 
 
-def can_read_stacked(node: Node) -> bool:
-    """Whether the node can take a Concat of equal maps laid end to end, with each map as one tap.
+def can_read_pieces(node: Node) -> bool:
+    """Whether the node can take the pieces of the Join before it where they lie, with each as one tap.
 
-    A larger window would need each map padded, which is the copy that stacking is there to save.
+    A larger window would have each piece at each of its taps, and its other kernels take only whole maps.
     """
-    return _is_pointwise(node)
+    join = node.operands[0].node if node.operands else None
+    if not (join and isinstance(join.op, Join) and is_pointwise(node)):
+        return False
+    return len({(join.operands[piece.source].shape, piece.channels) for piece in join.op.pieces}) == 1
+
+
+def splits_filters(conv: Node, counts: Sequence[int]) -> bool:
+    """Whether a Conv becomes several, with so many filters each, so that no part of its output need be copied."""
+    if not is_pointwise(conv):
+        return False  # Each would pad or transform the input again.
+
+    def cost(filters: int) -> float:
+        tile = choose_tile(filters)
+        return round_up(filters, tile.width) * TILE_COSTS[tile]
+
+    return sum(map(cost, counts)) <= cost(sum(counts))
+
+
+def convolves_early(channels: int, growth: float) -> bool:
+    """Whether a 1x1 Conv meets so many channels before they get `growth` times the pixels."""
+    saved_steps = channels * (1 - 1 / growth)
+    return saved_steps >= _STEPS_FOR_UPSAMPLED_SUMS

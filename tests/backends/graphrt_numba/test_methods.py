@@ -34,7 +34,7 @@ METHODS = {
     "two filters": (SAME, operands(filters=2), {}, Method.FEW_FILTERS),
     "two filters and a residual": (SAME, operands(filters=2), {"has_residual": True}, Method.TILES),
     "two filters of odd runs": (SAME, operands(channels=33, filters=2), {}, Method.TILES),
-    "two filters of a stack": (ops.Conv(), operands(filters=2, window=1), {"parts": 2}, Method.TILES),
+    "two filters of pieces": (ops.Conv(), operands(filters=2, window=1), {"reads_pieces": True}, Method.TILES),
     "depthwise": (DEPTHWISE, operands(groups=32), {}, Method.DEPTHWISE),
     "depthwise 7x7": (DEPTHWISE, operands(groups=32, window=7), {}, Method.DEPTHWISE_ANY_WINDOW),
     "depthwise of a tiny map": (DEPTHWISE, operands(groups=32, size=3), {}, Method.DEPTHWISE_ANY_WINDOW),

@@ -151,18 +151,6 @@ def test_a_transposed_convolution_with_no_overlap_copies_nothing(filters, window
     assert step.function.kernel == "convolve"
 
 
-@pytest.mark.parametrize("images", [1, 3])
-@pytest.mark.parametrize(
-    ("widths", "kernel", "copies"),
-    [((9, 9), 1, False), ((16, 16, 16), 1, False), ((9, 10), 1, True), ((9, 9), 3, True)],
-)
-def test_a_concat_of_equal_maps_before_pointwise_layers_copies_nothing(images, widths, kernel, copies):
-    x = Input("x", [images, 17, 9, 11])
-    joined = ops.Concat(axis=1)(*(conv(x, width) for width in widths))
-    steps = optimised_steps(x, ops.Swish()(ops.Add()(conv(joined, 19), conv(joined, 19, kernel))))
-    assert [step.op for step in steps if step.op != "Conv"] == ["Concat"] * copies
-
-
 @pytest.mark.parametrize(
     ("corners", "is_merged"), [("00 10 01 11", True), ("11 01 00 10", True), ("00 10 01 01", False)]
 )

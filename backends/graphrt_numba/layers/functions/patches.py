@@ -9,9 +9,10 @@ from graphrt.backend.params.sliding import ConvolutionParams
 from graphrt.ops.convolution import SlidingAxis
 from graphrt.tensor import Array
 from graphrt_numba.function import NativeFunction, Place, table
-from graphrt_numba.layers.fused import parts_of
+from graphrt_numba.layers.fused import ConvOfPieces
 from graphrt_numba.layers.kernels.conv import TILE_COSTS, Patches
 from graphrt_numba.layers.kernels.padding import Padding, pad_byte_planes, pad_planes
+from graphrt_numba.layers.kernels.pieces import locate
 from graphrt_numba.layers.methods import has_adjacent_taps, run_of
 from graphrt_numba.native.kernel import Work
 
@@ -93,8 +94,8 @@ def conv_patches(f: NativeFunction, conv: ConvolutionParams, x: Place, padding_b
 
     With a `padding_byte`, the input is bytes, and the patches count those.
     """
-    if (parts := parts_of(f.node)) > 1:
-        return _stacked_patches(conv, x, parts)
+    if isinstance(f.node.op, ConvOfPieces):
+        return _patches_of_pieces(f, f.node.op, conv)
     down = conv.down
     across = conv.across
     height = padded_size(down)
@@ -122,12 +123,15 @@ def conv_patches(f: NativeFunction, conv: ConvolutionParams, x: Place, padding_b
     return patches(x, origins, taps, run=run_of(conv), group_stride=conv.depth * channel_stride)
 
 
-def _stacked_patches(conv: ConvolutionParams, x: Place, parts: int) -> Patches:
-    """A pixel's channels are in several maps, so it has a tap in each."""
-    pixels = conv.images * conv.down.out * conv.across.out
-    part_channels = conv.channels // parts
-    pieces = [Piece(part * pixels * part_channels, pitch=part_channels, run=part_channels) for part in range(parts)]
-    return pieces_of_pixels(x, pixels, pieces)
+def _patches_of_pieces(f: NativeFunction, op: ConvOfPieces, conv: ConvolutionParams) -> Patches:
+    """A pixel has a tap in each piece. How far apart those lie is known only in a run."""
+    pieces = op.join.pieces
+    first_source = f.input_position("sources")
+    taps = f.scratch(len(pieces), np.int64)
+    for tap, piece in enumerate(pieces):
+        f.add(locate(Work(), taps + tap, f.input("x"), f.input(first_source + piece.source) + piece.first))
+    origins = offsets(Steps(conv.images * conv.down.out * conv.across.out, f.node.operands[0].sizes[-1]))
+    return patches(f.input("x"), origins, np.zeros(len(pieces)), run=pieces[0].channels)._replace(taps=taps)
 
 
 def padded(

@@ -15,7 +15,7 @@ from graphrt_numba.layers.functions import depthwise, direct, spreading, transpo
 from graphrt_numba.layers.functions.elementwise import only_float32
 from graphrt_numba.layers.functions.pooling import add_pooling
 from graphrt_numba.layers.functions.product import epilogue_of, layer_epilogue
-from graphrt_numba.layers.fused import ChannelsLast, parts_of
+from graphrt_numba.layers.fused import ChannelsLast, ConvOfPieces
 from graphrt_numba.layers.kernels.activations import Epilogue
 from graphrt_numba.layers.methods import Method, choose_method
 
@@ -36,7 +36,7 @@ def _convolution(conv: ConvolutionParams, node: Node, context: Context) -> Nativ
     is_moved = not conv.planar_output
     if not is_moved:
         conv = conv._replace(planar_input=False, planar_output=False)
-    add_calls = _ADD_CALLS[choose_method(conv, parts=parts_of(node), is_optimized=is_moved)]
+    add_calls = _ADD_CALLS[choose_method(conv, reads_pieces=isinstance(node.op, ConvOfPieces), is_optimized=is_moved)]
     epilogue = layer_epilogue(f, node.op) if isinstance(node.op, ChannelsLast) else epilogue_of()
     with _maps_for_kernel(f, is_moved) as (y, x):
         add_calls(f, conv, y, x, epilogue)
@@ -74,5 +74,6 @@ _POOLING = create_pooling(_pooling, only_float32)
 FUNCTIONS: dict[type[Op], Factory | list[Factory]] = {
     **dict.fromkeys(CONVOLUTION_OPS, _CONVOLUTION),
     **dict.fromkeys(POOLING_OPS, _POOLING),
+    ConvOfPieces: _CONVOLUTION,
     ChannelsLast: [_CONVOLUTION, _POOLING],
 }
