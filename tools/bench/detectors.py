@@ -33,16 +33,25 @@ def write_export(models: Path, name: str, folder: Path) -> Path:
     return path
 
 
+def with_card(models: Path, name: str) -> tuple[str, Path, Inputs]:
+    path, _, inputs, _ = read_published(models / name)
+    return name, path, inputs
+
+
+def published_onnx(models: Path, name: str) -> tuple[str, Path, Inputs]:
+    """One from the `published` folder beside `models`, with the inputs of its reference outputs."""
+    folder = models.parent / "published" / name
+    reference = np.load(folder / "reference.npz")
+    inputs = {key.removeprefix("input/"): reference[key] for key in reference if key.startswith("input/")}
+    return name, next(folder.glob("*.onnx")), inputs
+
+
 def onnx_detectors(models: Path, folder: Path) -> Iterator[tuple[str, Path, Inputs]]:
     """Those that have no file of their own get one in `folder`."""
     for name in _WITH_CARDS:
-        path, _, inputs, _ = read_published(models / name)
-        yield name, path, inputs
+        yield with_card(models, name)
     for name in _RECENT:
-        published = models.parent / "published" / name
-        reference = np.load(published / "reference.npz")
-        inputs = {key.removeprefix("input/"): reference[key] for key in reference if key.startswith("input/")}
-        yield name, next(published.glob("*.onnx")), inputs
+        yield published_onnx(models, name)
     rng = np.random.default_rng(0)
     for name in _EXPORTS:
         yield name, write_export(models, name, folder), {"images": rng.random((1, 3, 640, 640), np.float32)}

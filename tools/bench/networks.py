@@ -2,7 +2,7 @@
 
 import statistics
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -10,15 +10,14 @@ import numpy as np
 
 import graphrt
 from bench import network_peers
+from bench.detectors import Inputs, onnx_detectors, with_card
 from bench.timing import interleaved, print_header, print_row
 from graphrt import ops
-from published import read_published
 
-ONNX = ("ultraface_rfb_320", "yunet_n_dynamic", "yolox_nano", "picodet_xs_320", "blazeface_back_tf")
 OPENCV = ("wechat_qr_ssd", "yuface_ssd_v1", "yolo_fastest_1_1")
 
 
-def _write_vgg16(path: Path) -> dict[str, np.ndarray]:
+def _write_vgg16(path: Path) -> Inputs:
     """Its thirteen convolutions at 300 x 300, with random weights that keep the signal's size."""
     rng, x = np.random.default_rng(0), graphrt.Input("x", [1, 3, 300, 300])
     for block, (filters, layers) in enumerate([(64, 2), (128, 2), (256, 3), (512, 3), (512, 3)]):
@@ -39,7 +38,7 @@ def assert_agree(path: Path, outputs: Iterable[np.ndarray], peer_outputs: Iterab
         np.testing.assert_allclose(ours, theirs, 2e-3, 2e-3, err_msg=what)
 
 
-def _compare(name: str, path: Path, inputs: dict[str, np.ndarray], threads: int, rounds: int) -> float:
+def _compare(name: str, path: Path, inputs: Inputs, threads: int, rounds: int) -> float:
     runners = {"graphrt": partial(graphrt.compile(graphrt.load(path), threads=threads).run, inputs)}
     peers = network_peers.onnx_peers if path.suffix == ".onnx" else network_peers.opencv_peers
     for peer, run in peers(path, inputs, threads).items():
@@ -48,16 +47,19 @@ def _compare(name: str, path: Path, inputs: dict[str, np.ndarray], threads: int,
     return print_row([name, threads], interleaved(runners, rounds))
 
 
-def run(models: Path, rounds: int) -> None:
-    for names in (ONNX, OPENCV):
-        print_header("model", "threads")
-        means = []
-        for threads in (1, 2):
-            published = {name: read_published(models / name) for name in names}
-            speeds = [_compare(name, path, inputs, threads, rounds) for name, (path, _, inputs, _) in published.items()]
-            means.append(f"{statistics.geometric_mean(speeds):.2f} x on {threads} thread(s)")
-        print(f"\nGeometric mean: {', '.join(means)}")
+def _compare_all(networks: Sequence[tuple[str, Path, Inputs]], rounds: int) -> None:
     print_header("model", "threads")
+    means = []
+    for threads in (1, 2):
+        speeds = [_compare(name, path, inputs, threads, rounds) for name, path, inputs in networks]
+        means.append(f"{statistics.geometric_mean(speeds):.2f} x on {threads} thread(s)")
+    print(f"\nGeometric mean: {', '.join(means)}")
+
+
+def run(models: Path, rounds: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
+        _compare_all(list(onnx_detectors(models, Path(folder))), rounds)
+        _compare_all([with_card(models, name) for name in OPENCV], rounds)
+        print_header("model", "threads")
         path = Path(folder) / "vgg16.onnx"
         _compare("VGG-16's convolutions", path, _write_vgg16(path), 2, rounds)

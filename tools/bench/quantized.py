@@ -14,14 +14,13 @@ from onnxruntime import quantization
 
 import graphrt
 from bench import network_peers
+from bench.detectors import Inputs, published_onnx
 from bench.timing import interleaved, print_header, print_row
 from published import read_published
 
 _PUBLISHED = ("st_yolo26_qdq", "st_yolo26_pose_qdq", "yunet_2023mar_qoperator")
 _PER_CHANNEL_OPSET = 13
 _NUDGED_SHARE = 1e-4
-
-Inputs = dict[str, np.ndarray]
 
 
 class _Calibration(quantization.CalibrationDataReader):
@@ -43,10 +42,7 @@ def _quantize(path: Path, inputs: Inputs, target: Path) -> None:
 
 def workloads(models: Path, folder: Path) -> Iterator[tuple[str, Path, Inputs]]:
     for name in _PUBLISHED:
-        published = models.parent / "published" / name
-        reference = np.load(published / "reference.npz")
-        inputs = {key.removeprefix("input/"): reference[key] for key in reference if key.startswith("input/")}
-        yield name, next(published.glob("*.onnx")), inputs
+        yield published_onnx(models, name)
     path, _, inputs, _ = read_published(models / "yolox_nano")
     _quantize(path, inputs, folder / "yolox_nano_qdq.onnx")
     yield "yolox_nano_qdq", folder / "yolox_nano_qdq.onnx", inputs
