@@ -1,6 +1,5 @@
 """Does what follows a convolution while its sums are still at hand: an Add, an activation, a scale and a shift."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -11,13 +10,10 @@ from graphrt.backend.params.elementwise import Activation, activation_of
 from graphrt.backend.params.sliding import CONVOLUTION_OPS
 from graphrt.graph import Graph
 from graphrt.op import Node, Op
-from graphrt.passes.fold_affine import as_affine
+from graphrt.passes.fold_affine import as_affine, is_moderate
 from graphrt.passes.nodes import rebuilt
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt.tensor import Tensor
-
-_LARGEST_SCALE = 1e6
-"""Far from where a product of scales would leave float32's range before the values do."""
 
 
 class ActivatedGemm(Op, private=True):
@@ -80,7 +76,7 @@ def _rescaled(op: ChannelsLast, layer: Node, node: Node) -> Node | None:
         return None
     scale = op.activation.scale * scales.item()
     shift = op.activation.shift * scales.item() + shifts.item()
-    if not (1 / _LARGEST_SCALE <= abs(scale) <= _LARGEST_SCALE and math.isfinite(shift)):
+    if not is_moderate(scale, shift):
         return None
     return rebuilt(layer, op.replace(activation=op.activation._replace(scale=scale, shift=shift)))
 

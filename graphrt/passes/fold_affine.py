@@ -1,19 +1,26 @@
-"""Folds constant per-channel scales and shifts into the Conv or BatchNormalization before them."""
+"""Folds constant per-channel scales and shifts into the Conv or BatchNormalization before them, or the Conv after."""
 
+import math
 from collections.abc import Callable
+from typing import cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from graphrt import ops
 from graphrt.graph import Graph
 from graphrt.op import Node
-from graphrt.passes.dequantized import scaled_constant
+from graphrt.passes.dequantized import Dequantized, scaled_constant
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt.tensor import FLOAT, Array, Constant, Tensor
+
+_LARGEST_SCALE = 1e6
 
 
 def fold_affine(graph: Graph, may_merge: Callable[[Node, Node], bool]) -> Graph:
     def rule(node: Node, read_once: ReadOnce) -> Replacement:
+        if isinstance(node.op, ops.Conv):
+            return _with_affines_before(node.op, node, lambda x: read_once(x) and may_merge(cast(Node, x.node), node))
         affine = as_affine(node)
         if affine is None:
             return None
@@ -35,6 +42,38 @@ def fold_affine(graph: Graph, may_merge: Callable[[Node, Node], bool]) -> Graph:
 
     with np.errstate(all="ignore"):
         return rewrite(graph, rule)
+
+
+def _with_affines_before(op: ops.Conv, conv: Node, may_absorb: Callable[[Tensor], bool]) -> Tensor | None:
+    """The convolution of what comes before a run of scales and shifts, such as those after an activation."""
+    x, weights, *bias = conv.operands
+    if x.dtype != FLOAT or isinstance(weights, Dequantized) or any(tensor.value is None for tensor in (weights, *bias)):
+        return None
+    is_padded = any(op.pads) or op.auto_pad.startswith("SAME")
+    scale = np.ones(1)
+    shift = np.zeros(1)
+    while x.node and (affine := as_affine(x.node)) and may_absorb(x):
+        source, earlier_scale, earlier_shift = affine
+        # The padding would be shifted too.
+        if (is_padded and earlier_shift.any()) or not is_moderate(scale * earlier_scale, earlier_shift):
+            break
+        x = source
+        shift = shift + scale * earlier_shift
+        scale = scale * earlier_scale
+    if x is conv.operands[0]:
+        return None
+
+    filters, depth, *_ = weights.sizes
+    grouped = np.asarray(weights.value).reshape(op.group, filters // op.group, depth, math.prod(weights.sizes[2:]))
+    scale, shift = (np.resize(values, (op.group, 1, depth, 1)) for values in (scale, shift))
+    term = (grouped * shift).sum(axis=(2, 3)).ravel() + (bias[0].value if bias else 0)
+    return op.named(conv.name)(x, Constant((grouped * scale).reshape(weights.sizes)), Constant(term))
+
+
+def is_moderate(scale: ArrayLike, shift: ArrayLike) -> bool:
+    """Whether they can be multiplied into other numbers, with no risk of leaving float32's range on the way."""
+    size = np.abs(scale)
+    return bool(np.all((size >= 1 / _LARGEST_SCALE) & (size <= _LARGEST_SCALE)) and np.isfinite(shift).all())
 
 
 def as_affine(node: Node) -> tuple[Tensor, Array, Array] | None:

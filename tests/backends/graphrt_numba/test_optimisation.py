@@ -36,6 +36,13 @@ def relu6_of_plus_3(x):
     return ops.Clip()(ops.Add()(x, 3), 0, 6)
 
 
+SCALES = np.linspace(-2, 1.7, 16).reshape(16, 1, 1)
+
+
+def by_channel(x):
+    return ops.Add()(ops.Mul()(x, SCALES), SCALES[::-1] + 1)
+
+
 def shuffled(x):
     n, c, h, w = x.shape
     return ops.Reshape()(ops.Transpose(perm=[0, 2, 1, 3, 4])(ops.Reshape()(x, [n, 2, -1, h, w])), [n, c, h, w])
@@ -51,7 +58,10 @@ AFTER_A_CONVOLUTION = {
     "six over it": (lambda y: ops.Div()(6, ops.Add()(relu6_of_plus_3(y), 1)), ["Div"]),
     "scale and shift": (lambda y: ops.Sub()(ops.Mul()(-1.5, ops.Add()(ops.Relu()(y), 2)), 0.25), []),
     "scale of zero": (lambda y: ops.Mul()(ops.Relu()(y), 0), ["Mul"]),
-    "scale for each channel": (lambda y: ops.Mul()(ops.Relu()(y), np.arange(16.0).reshape(16, 1, 1)), ["Mul"]),
+    "scale for each channel": (lambda y: ops.Mul()(ops.Relu()(y), SCALES), ["Mul"]),
+    "norm before a 1x1": (lambda y: conv(by_channel(ops.Relu()(y)), 12, groups=2), ["Conv"]),
+    "norm before padding": (lambda y: conv(by_channel(ops.Relu()(y)), 8, 3), ["Mul", "Add", "Conv"]),
+    "scale before padding": (lambda y: conv(ops.Mul()(ops.Relu()(y), SCALES), 16, 3, groups=16), ["Conv"]),
     "activation after a shift": (lambda y: ops.Relu()(ops.Sub()(ops.Relu()(y), 1)), ["Relu"]),
     "scale after a last residual": (lambda y: ops.Mul()(ops.Add()(ops.Relu()(conv(y, 16)), y), 2), ["Conv", "Mul"]),
     "batch norm and ReLU6": (lambda y: ops.Clip()(ops.BatchNormalization()(y, *np.full((4, 16), 0.5)), 0, 6), []),
