@@ -31,7 +31,7 @@ from graphrt_numba.layers.kernels import depthwise
 from graphrt_numba.layers.kernels.conv import TILE_COSTS
 from graphrt_numba.layers.kernels.winograd import SHORT_ROWS
 from graphrt_numba.layers.kernels.winograd_transforms import SIDE
-from graphrt_numba.layers.pieces import Join
+from graphrt_numba.layers.pieces import CHANNEL_AXIS, Join
 from graphrt_numba.simd import LANES, TileShape
 
 _WINOGRAD_FEWEST_CHANNELS = {1: 8, 2: 16}
@@ -45,6 +45,9 @@ _SPREADING_CHANNELS_PER_PIXEL = 5
 _BAND_FLOATS = 40_000
 """A thread's share of a band, small enough to stay in its own cache beside the input and output."""
 _FEWEST_BANDS = 3
+
+_SHORTEST_MEAN_PIECE = 4
+"""In channels. Every panel pays for starting each piece, so shorter ones are better copied together first."""
 
 _STEPS_FOR_UPSAMPLED_SUMS = 2 * LANES
 """Writing a sum to an upsampled map and reading it back takes as long as so many multiply-adds for it."""
@@ -244,7 +247,7 @@ def can_read_pieces(node: Node) -> bool:
     join = node.operands[0].node if node.operands else None
     if not (join and isinstance(join.op, Join) and is_pointwise(node)):
         return False
-    return len({(join.operands[piece.source].shape, piece.channels) for piece in join.op.pieces}) == 1
+    return len(join.op.pieces) * _SHORTEST_MEAN_PIECE <= join.outputs[0].sizes[CHANNEL_AXIS]
 
 
 def splits_filters(conv: Node, counts: Sequence[int]) -> bool:

@@ -1,6 +1,5 @@
 """Tells the tile kernel where its input lies. `kernels/conv.py` explains origins, taps and runs."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from graphrt_numba.layers.kernels.conv import TILE_COSTS, Patches
 from graphrt_numba.layers.kernels.padding import Padding, pad_byte_planes, pad_planes
 from graphrt_numba.layers.kernels.pieces import locate
 from graphrt_numba.layers.methods import has_adjacent_taps, run_of
+from graphrt_numba.layers.pieces import CHANNEL_AXIS, Join
 from graphrt_numba.native.kernel import Work
 
 _MOST_TILE_ROWS = max(tile.rows for tile in TILE_COSTS)
@@ -53,32 +53,6 @@ def patches(x: Place, origins: Array, taps: Array, *, run: int, group_stride: in
     )
 
 
-class Piece(NamedTuple):
-    """Some adjacent channels of a map: pixel p has them at `start + p * pitch`."""
-
-    start: int
-    pitch: int
-    run: int
-
-
-def pieces_of_pixels(x: Place, pixels: int, pieces: Sequence[Piece]) -> Patches:
-    """The patches of a 1x1 layer whose input channels are these pieces, one after another."""
-    numbers = _filled(np.arange(pixels))
-    pitches = list(dict.fromkeys(piece.pitch for piece in pieces))
-    channels = sum(piece.run for piece in pieces)
-    return Patches(
-        data=x,
-        origins=table(np.multiply.outer(pitches, numbers), np.int64),
-        pixels=pixels,
-        taps=table([piece.start for piece in pieces], np.int64),
-        tap_count=len(pieces),
-        run=channels,
-        group_stride=0,
-        pieces=table([(piece.run, pitches.index(piece.pitch) * len(numbers)) for piece in pieces], np.int64),
-        steps=channels,
-    )
-
-
 def matrix_rows(x: Place, *, rows: int, length: int, row_stride: int | None = None, group_stride: int = 0) -> Patches:
     """Each row is a patch of one run. Without a `row_stride`, the rows follow one another."""
     origins = np.arange(rows) * (length if row_stride is None else row_stride)
@@ -95,7 +69,7 @@ def conv_patches(f: NativeFunction, conv: ConvolutionParams, x: Place, padding_b
     With a `padding_byte`, the input is bytes, and the patches count those.
     """
     if isinstance(f.node.op, ConvOfPieces):
-        return _patches_of_pieces(f, f.node.op, conv)
+        return _patches_of_pieces(f, f.node.op.join, pixels=conv.images * conv.down.out * conv.across.out)
     down = conv.down
     across = conv.across
     height = padded_size(down)
@@ -123,15 +97,32 @@ def conv_patches(f: NativeFunction, conv: ConvolutionParams, x: Place, padding_b
     return patches(x, origins, taps, run=run_of(conv), group_stride=conv.depth * channel_stride)
 
 
-def _patches_of_pieces(f: NativeFunction, op: ConvOfPieces, conv: ConvolutionParams) -> Patches:
-    """A pixel has a tap in each piece. How far apart those lie is known only in a run."""
-    pieces = op.join.pieces
+def _patches_of_pieces(f: NativeFunction, join: Join, pixels: int) -> Patches:
+    """A pixel has a tap in each piece. This adds the calls that find those, as a source may move between runs."""
+    x = f.input("x")
     first_source = f.input_position("sources")
-    taps = f.scratch(len(pieces), np.int64)
-    for tap, piece in enumerate(pieces):
-        f.add(locate(Work(), taps + tap, f.input("x"), f.input(first_source + piece.source) + piece.first))
-    origins = offsets(Steps(conv.images * conv.down.out * conv.across.out, f.node.operands[0].sizes[-1]))
-    return patches(f.input("x"), origins, np.zeros(len(pieces)), run=pieces[0].channels)._replace(taps=taps)
+    taps = f.scratch(len(join.pieces), np.int64)
+    for tap, piece in enumerate(join.pieces):
+        f.add(locate(Work(), taps + tap, x, f.input(first_source + piece.source) + piece.first))
+
+    # Sources of one width share their origins.
+    sources = [source for source in f.node.inputs[first_source:] if source]
+    widths = [sources[piece.source].sizes[CHANNEL_AXIS] for piece in join.pieces]
+    distinct_widths = list(dict.fromkeys(widths))
+    numbers = _filled(np.arange(pixels))
+    runs = [piece.channels for piece in join.pieces]
+    first_origins = [distinct_widths.index(width) * len(numbers) for width in widths]
+    return Patches(
+        data=x,
+        origins=table(np.multiply.outer(distinct_widths, numbers), np.int64),
+        pixels=pixels,
+        taps=taps,
+        tap_count=len(runs),
+        run=sum(runs),
+        group_stride=0,
+        pieces=table(list(zip(runs, first_origins)), np.int64),
+        steps=sum(runs),
+    )
 
 
 def padded(
