@@ -8,7 +8,7 @@ from graphrt_numba.function import NativeFunction, Place, table
 from graphrt_numba.layers.functions.packing import packed_bias
 from graphrt_numba.layers.functions.winograd_terms import MATRICES, form_at, terms_of
 from graphrt_numba.layers.kernels.activations import Epilogue
-from graphrt_numba.layers.kernels.winograd import TILES, winograd
+from graphrt_numba.layers.kernels.winograd import WINOGRAD_TILE_COSTS, winograd
 from graphrt_numba.layers.kernels.winograd_rules import MOST_LINES
 from graphrt_numba.layers.kernels.winograd_transforms import SIDE, Layout, Map, Squares
 from graphrt_numba.layers.methods import choose_tile
@@ -64,7 +64,7 @@ def _layout(conv: ConvolutionParams, squares: Squares, filters: int) -> Layout:
 
 def add_winograd(f: NativeFunction, conv: ConvolutionParams, y: Place, x: Place, epilogue: Epilogue) -> None:
     stride = conv.down.stride
-    tile = TILES[choose_tile(conv.filters)]
+    tile = choose_tile(conv.filters, WINOGRAD_TILE_COSTS)
     down = divide_round_up(conv.down.out, SIDE)
     across = divide_round_up(conv.across.out, SIDE)
     total = conv.images * down * across

@@ -17,7 +17,6 @@ from typing import NamedTuple
 from graphrt_numba.common.kernels.arithmetic import divide_round_up
 from graphrt_numba.common.kernels.scratch import Scratch, floats_of
 from graphrt_numba.layers.kernels.activations import Epilogue
-from graphrt_numba.layers.kernels.conv import TILE_COSTS
 from graphrt_numba.layers.kernels.winograd_transforms import (
     Block,
     Layout,
@@ -28,6 +27,7 @@ from graphrt_numba.layers.kernels.winograd_transforms import (
 )
 from graphrt_numba.native.kernel import kernel_for_each
 from graphrt_numba.simd import (
+    REGISTERS,
     Floats,
     Ints,
     TileShape,
@@ -48,9 +48,18 @@ from graphrt_numba.simd import (
 
 SHORT_ROWS = 5
 """Blocks have few squares, so a tile of five wastes less than one of six. A map of 20x20 pixels has 25."""
-TILES = {tile: TileShape(SHORT_ROWS, tile.vectors) if tile.rows == 6 else tile for tile in TILE_COSTS}
-"""What is used in place of each of the tile kernel's."""
-_MOST_ROWS = max(tile.rows for tile in TILES.values())
+
+# As the tile kernel's. Where 8 filters are half a tile, one of their own would gain less than it takes to compile.
+if REGISTERS == 16:
+    WINOGRAD_TILE_COSTS = {TileShape(SHORT_ROWS, 2): 1.0, TileShape(4, 3): 1.02}
+else:
+    WINOGRAD_TILE_COSTS = {
+        TileShape(SHORT_ROWS, 4): 1.0,
+        TileShape(SHORT_ROWS, 3): 1.02,
+        TileShape(SHORT_ROWS, 2): 1.1,
+        TileShape(8, 1): 1.5,
+    }
+_MOST_ROWS = max(tile.rows for tile in WINOGRAD_TILE_COSTS)
 
 
 class Terms(NamedTuple):
@@ -126,7 +135,7 @@ def _multiply(tile: Vec, block: Block, terms: Terms, first_filter: int, filters:
                 ahead += terms.channels // 4 * pace
 
 
-@kernel_for_each(tile=TILES.values())
+@kernel_for_each(tile=WINOGRAD_TILE_COSTS)
 def winograd(
     window: Window,
     tile: Vec,
