@@ -1,11 +1,10 @@
 """Replaces the Splits, Slices, Gathers and Concats around convolutions by Joins of a few long pieces.
 
-`pieces.py` explains the terms. Three things make the pieces long, or the Join needless:
+`pieces.py` explains the terms. Two things make the pieces long, or the Join needless:
 
 - A dense Conv can take its channels in any order, if its weights do. So it reads them in stored order. A depthwise
   layer, a pool or an activation on the way hands that order on.
 - A Conv can write its channels in any order. So those that go to the same readers are put side by side.
-- A 1x1 Conv whose output is cut up becomes one Conv for each part that has to be a map of its own.
 
 A Join that is left is one copy. `read_pieces` later drops those that only 1x1 layers read.
 """
@@ -17,10 +16,8 @@ from typing import cast
 from graphrt import Graph, Node, Tensor
 from graphrt.backend.layout import ELEMENTWISE
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
-from graphrt_numba.layers import methods
 from graphrt_numba.layers.fused import ChannelsLast
 from graphrt_numba.layers.pieces import (
-    CHANNEL_AXIS,
     Channel,
     Join,
     channels_of,
@@ -55,8 +52,8 @@ class _Survey:
             self._note_reader(node)
 
         self._channels: dict[Tensor, list[Channel]] = {}
-        self._uses: dict[Tensor, dict[Tensor, list[int]]] = defaultdict(lambda: defaultdict(list))
-        """For each source: the maps made from it that are not just moved on, and the channels that each takes."""
+        self._users: dict[Channel, list[Tensor]] = defaultdict(list)
+        """For each channel of a source: the maps that it is moved into for a layer to read."""
         for node in filter(self.moves.__contains__, graph.nodes):
             self._note_move(node)
 
@@ -81,54 +78,36 @@ class _Survey:
             for node in self._readers[x]
         )
 
-    def _layers_reading(self, x: Tensor) -> list[Node]:
-        return [node for node in self._readers[x] if node not in self.moves]
+    def _is_only_moved(self, x: Tensor) -> bool:
+        return x not in self._outputs and self.moves.issuperset(self._readers[x])
 
     def _note_move(self, node: Node) -> None:
         moved = moved_channels(node, lambda x: self._channels.get(x) or own_channels(x))
         for y, channels in zip(node.outputs, moved):
             self._channels[y] = channels
-            if y in self._outputs or self._layers_reading(y):
-                for source, position in channels:
-                    self._uses[source][y].append(position)
+            if not self._is_only_moved(y):
+                for channel in channels:
+                    self._users[channel].append(y)
 
-    def best_parts(self, source: Tensor) -> list[list[int]] | None:
-        """The maps in which the source's channels would best be written, if not as they are."""
-        uses = self._uses.get(source)
-        if not uses or source in self._outputs or self._layers_reading(source):
+    def better_order(self, y: Tensor) -> list[int] | None:
+        """In which to write the channels of `y`, if another than the given one is both better and possible."""
+        if y in self.needed_in_order or not self._is_only_moved(y) or not self._comes_from_a_conv(y):
             return None
-        conv = self._conv_behind(source)
-        if conv is None:
-            return None
-        users: list[tuple[Tensor, ...]] = [()] * source.sizes[CHANNEL_AXIS]
-        for y, positions in uses.items():
-            for position in positions:
-                users[position] += (y,)
-        groups: dict[tuple[Tensor, ...], list[int]] = defaultdict(list)
-        for position, its_users in enumerate(users):
-            groups[its_users].append(position)
+        by_users: dict[tuple[Tensor, ...], list[int]] = defaultdict(list)
+        for position, channel in enumerate(own_channels(y)):
+            by_users[tuple(self._users[channel])].append(position)
+        order = [position for positions in by_users.values() for position in positions]
+        return None if order == sorted(order) else order
 
-        parts = list(groups.values())
-        spares_a_copy = any(self._is_copy_of(y, positions) and positions in parts for y, positions in uses.items())
-        if spares_a_copy and len(parts) > 1 and methods.splits_filters(conv, [len(part) for part in parts]):
-            return parts
-        order = [position for part in parts for position in part]
-        return None if source in self.needed_in_order or order == sorted(order) else [order]
-
-    def _is_copy_of(self, y: Tensor, positions: list[int]) -> bool:
-        """Whether `y` has no other channels than these, and has to be a map of its own."""
-        reads_pieces = all(map(methods.is_pointwise, self._layers_reading(y)))
-        return len(positions) == y.sizes[CHANNEL_AXIS] and (y in self._outputs or not reads_pieces)
-
-    def _conv_behind(self, x: Tensor) -> Node | None:
-        """The dense Conv that makes `x`, perhaps through elementwise ops, and makes nothing else."""
-        node = x.node
+    def _comes_from_a_conv(self, y: Tensor) -> bool:
+        """Whether a dense Conv makes `y`, perhaps through elementwise ops, and makes nothing else."""
+        node = y.node
         while node and isinstance(node.op, ELEMENTWISE) and self._is_mine(node):
-            before = channelwise_input(node)
-            if before is None or before in self._outputs or set(self._readers[before]) != {node}:
-                return None
-            node = before.node
-        return node if node and is_dense(node) else None
+            x = channelwise_input(node)
+            if x is None or x in self._outputs or set(self._readers[x]) != {node}:
+                return False
+            node = x.node
+        return node is not None and is_dense(node)
 
 
 class _Rules:
@@ -148,8 +127,8 @@ class _Rules:
         if original in survey.moves:
             return [joined(channels) for channels in moved_channels(node, channels_of)]
         y = self._in_stored_order(node, original) or node.outputs[0]
-        if parts := survey.best_parts(original.outputs[0]):
-            return _written_in(parts, y)
+        if order := survey.better_order(original.outputs[0]):
+            return _written_in(order, y)
         return None if y is node.outputs[0] else y
 
     def _in_stored_order(self, node: Node, original: Node) -> Tensor | None:
@@ -164,28 +143,22 @@ class _Rules:
             stored, order = self._as_stored[x]
             if is_dense(node):
                 return with_depth(node, stored, order).outputs[0]
-            return _in_given_order([on_channels(node, stored, order)], [order])
+            return _in_given_order(on_channels(node, stored, order), order)
         return None
 
 
-def _written_in(parts: list[list[int]], y: Tensor) -> Tensor:
-    """`y` again, from a copy of its Conv and of the elementwise ops after that for each of the parts."""
+def _written_in(order: list[int], y: Tensor) -> Tensor:
+    """`y` again, from a Conv and the elementwise ops after it that have their channels in this order."""
     chain = [cast(Node, y.node)]
-    while before := channelwise_input(chain[0]):
-        chain.insert(0, cast(Node, before.node))
+    while x := channelwise_input(chain[0]):
+        chain.insert(0, cast(Node, x.node))
     conv, *elementwise = chain
-    maps = []
-    for positions in parts:
-        part = with_filters(conv, positions)
-        for node in elementwise:
-            part = on_channels(node, part, positions)
-        maps.append(part)
-    return _in_given_order(maps, parts)
+    stored = with_filters(conv, conv.operands[0], order)
+    for node in elementwise:
+        stored = on_channels(node, stored, order)
+    return _in_given_order(stored, order)
 
 
-def _in_given_order(maps: list[Tensor], parts: list[list[int]]) -> Tensor:
-    """The map whose channels at the positions `parts[i]` are those of `maps[i]`."""
-    channels: dict[int, Channel] = {}
-    for x, positions in zip(maps, parts):
-        channels.update(zip(positions, own_channels(x)))
-    return joined([channels[position] for position in range(len(channels))])
+def _in_given_order(stored: Tensor, order: list[int]) -> Tensor:
+    """The map whose channel `order[i]` is channel i of `stored`."""
+    return joined([(stored, position) for position in sorted(range(len(order)), key=order.__getitem__)])

@@ -3,7 +3,6 @@
 While the graph is rewritten, in this order:
 
     choose_input_layout   NHWC, or one of two forms for a network's first layer
-    splits_filters        whether it writes the parts of a Split after it as maps of their own
     convolves_early       whether it meets an upsampled part of its input while that is still small
     runs_in_bands         whether it takes turns with the depthwise layer before it
     can_read_pieces       whether the Split, Concat or shuffle before it can go without copying
@@ -17,7 +16,7 @@ These two ignore the threads and the batch, so that a layer adds up its products
 A new kernel is a member of `Method`, a branch in `choose_method`, and an entry in `functions/sliding.py`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from enum import Enum, auto
 
 from graphrt import Node, Tensor, ops
@@ -248,18 +247,6 @@ def can_read_pieces(node: Node) -> bool:
     if not (join and isinstance(join.op, Join) and is_pointwise(node)):
         return False
     return len(join.op.pieces) * _SHORTEST_MEAN_PIECE <= join.outputs[0].sizes[CHANNEL_AXIS]
-
-
-def splits_filters(conv: Node, counts: Sequence[int]) -> bool:
-    """Whether a Conv becomes several, with so many filters each, so that no part of its output need be copied."""
-    if not is_pointwise(conv):
-        return False  # Each would pad or transform the input again.
-
-    def cost(filters: int) -> float:
-        tile = choose_tile(filters)
-        return round_up(filters, tile.width) * TILE_COSTS[tile]
-
-    return sum(map(cost, counts)) <= cost(sum(counts))
 
 
 def convolves_early(channels: int, growth: float) -> bool:

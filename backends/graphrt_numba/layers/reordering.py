@@ -14,17 +14,17 @@ from graphrt.tensor import frozen
 from graphrt_numba.layers.fused import ChannelsLast, is_depthwise
 from graphrt_numba.layers.pieces import CHANNEL_AXIS, is_map
 
-FILTER_AXIS = 0
-DEPTH_AXIS = 1
+_FILTER_AXIS = 0
+_DEPTH_AXIS = 1
 
-_taken: WeakKeyDictionary[Tensor, dict[tuple[int, tuple[int, ...]], Constant]] = WeakKeyDictionary()
+_known: WeakKeyDictionary[Tensor, dict[tuple[int, tuple[int, ...]], Constant]] = WeakKeyDictionary()
 
 
-def taken(constant: Tensor, positions: Sequence[int], axis: int) -> Tensor:
+def _taken(constant: Tensor, positions: Sequence[int], axis: int) -> Tensor:
     """Part of a constant, or all of it in another order. All plans share the result, and so its packing."""
     if list(positions) == list(range(constant.sizes[axis])):
         return constant
-    known = _taken.setdefault(constant, {})
+    known = _known.setdefault(constant, {})
     key = axis, tuple(positions)
     if key not in known:
         known[key] = Constant(frozen(np.take(np.asarray(constant.value), positions, axis)))
@@ -68,29 +68,28 @@ def channelwise_input(node: Node) -> Tensor | None:
     return None
 
 
-def on_channels(node: Node, x: Tensor, positions: Sequence[int]) -> Tensor:
-    """What a node with a `channelwise_input` gives for `x`, which has the channels at these positions of that input."""
+def on_channels(node: Node, x: Tensor, order: Sequence[int]) -> Tensor:
+    """What a node with a `channelwise_input` gives for `x`, which is that input with its channels in this order."""
     op = node.op
     if isinstance(op, ELEMENTWISE):
-        inputs = [tensor and (x if tensor.value is None else _per_channel(tensor, positions)) for tensor in node.inputs]
+        inputs = [tensor and (x if tensor.value is None else _per_channel(tensor, order)) for tensor in node.inputs]
         return Node(op, inputs, node.site).outputs[0]
     if isinstance(op, ChannelsLast) and isinstance(op.layer, ops.Conv):
-        parameters = [taken(tensor, positions, FILTER_AXIS) for tensor in node.operands[1:]]
-        return Node(op.replace(layer=op.layer.replace(group=len(positions))), [x, *parameters], node.site).outputs[0]
+        return with_filters(node, x, order)
     return rebuilt(node, op, x=x).outputs[0]
 
 
-def _per_channel(constant: Tensor, positions: Sequence[int]) -> Tensor:
+def _per_channel(constant: Tensor, order: Sequence[int]) -> Tensor:
     is_broadcast = constant.shape[-1:] in ((), (1,))
-    return constant if is_broadcast else taken(constant, positions, axis=constant.rank - 1)
+    return constant if is_broadcast else _taken(constant, order, axis=constant.rank - 1)
 
 
-def with_filters(conv: Node, positions: Sequence[int]) -> Tensor:
-    """The channels at these positions of a dense Conv's output."""
-    x, *parameters = conv.operands
-    return Node(conv.op, [x, *(taken(tensor, positions, FILTER_AXIS) for tensor in parameters)], conv.site).outputs[0]
+def with_filters(conv: Node, x: Tensor, order: Sequence[int]) -> Tensor:
+    """A dense or depthwise Conv of `x`, with its filters in this order."""
+    parameters = [_taken(tensor, order, _FILTER_AXIS) for tensor in conv.operands[1:]]
+    return Node(conv.op, [x, *parameters], conv.site).outputs[0]
 
 
 def with_depth(conv: Node, x: Tensor, positions: Sequence[int]) -> Node:
     """A dense Conv of `x`, which has the channels at these positions of its input."""
-    return rebuilt(conv, conv.op, x=x, weights=taken(required_input(conv, "weights"), positions, DEPTH_AXIS))
+    return rebuilt(conv, conv.op, x=x, weights=_taken(required_input(conv, "weights"), positions, _DEPTH_AXIS))

@@ -43,7 +43,7 @@ def even_and_odd(x):
 
 
 def checked_steps(x, *outputs):
-    """The steps other than Transposes, once the results have been checked on one thread and on three."""
+    """The steps other than Convs and Transposes, once the results have been checked on one thread and on three."""
     graph = Graph({f"y{at}": y for at, y in enumerate(outputs)})
     inputs = {"x": normal(RNG, *x.shape)}
     expected = graphrt.compile(graph, "numpy", optimize=False).run(inputs)
@@ -54,12 +54,11 @@ def checked_steps(x, *outputs):
         np.testing.assert_allclose(result, expected[name], 1e-4, 1e-4, strict=True)
         for other in others:
             np.testing.assert_array_equal(other[name], result)
-    return [step for step in model.plan().steps if step.op != "Transpose"]
+    return [step for step in model.plan().steps if step.op not in ("Conv", "Transpose")]
 
 
 def moves(x, *outputs):
-    """The steps that are no convolutions."""
-    return [step.op for step in checked_steps(x, *outputs) if step.op != "Conv"]
+    return [step.op for step in checked_steps(x, *outputs)]
 
 
 @pytest.fixture(params=[1, 2])
@@ -93,8 +92,7 @@ def test_a_stage_of_shuffle_units_copies_only_at_its_end(x, split):
         kept, changed = split(y)
         y = concat(kept, layer(depthwise(layer(changed, 48)), 48))
     y = shuffled(y)
-    steps = checked_steps(x, conv(depthwise(y, stride=2), 8), conv(y, 8))
-    (copy,) = (step for step in steps if step.op != "Conv")
+    (copy,) = checked_steps(x, conv(depthwise(y, stride=2), 8), conv(y, 8))
     assert len(copy.node.op.pieces) == 5
 
 
@@ -121,8 +119,7 @@ ACROSS_CHANNELS = {
 def test_only_channelwise_layers_hand_on_the_stored_order(name):
     x = Input("x", [1, 17, 7, 9])
     between = (CHANNELWISE | ACROSS_CHANNELS)[name]
-    steps = checked_steps(x, conv(between(shuffled(layer(x, 32))), 8, 3))
-    assert ("Gather" in [step.op for step in steps]) == (name in ACROSS_CHANNELS)
+    assert ("Gather" in moves(x, conv(between(shuffled(layer(x, 32))), 8, 3))) == (name in ACROSS_CHANNELS)
 
 
 def test_a_shuffled_output_keeps_its_order(x):
@@ -130,10 +127,10 @@ def test_a_shuffled_output_keeps_its_order(x):
     assert moves(x, y, conv(y, 8)) == ["Concat"]
 
 
-@pytest.mark.parametrize(("kernel", "copies"), [(1, []), (3, ["Gather"])])
-def test_a_pointwise_layer_writes_the_halves_of_a_split_apart(x, kernel, copies):
-    first, second = halves(layer(x, 128, kernel))
-    assert moves(x, conv(concat(first, second, conv(second, 16, 3)), 8)) == copies
+def test_only_the_half_of_a_split_that_a_wider_layer_reads_is_copied(x):
+    first, second = halves(layer(x, 32))
+    (copy,) = checked_steps(x, conv(concat(first, second, conv(second, 16, 3)), 8))
+    assert copy.node.outputs[0].shape[-1] == 16
 
 
 def test_a_map_with_another_reader_is_written_as_it_is(x):
@@ -175,7 +172,7 @@ def test_only_whole_planes_of_one_image_make_a_shuffle(shape, order, is_shuffle)
 def test_a_pointwise_layer_meets_a_coarse_map_before_it_is_upsampled(resize, channels, is_early):
     x = Input("x", [2, 17, 8, 10])
     y = layer(concat(layer(x, 24), resize(layer(x, channels, stride=2))), 20)
-    (step,) = (step for step in checked_steps(x, y) if step.op != "Conv")
+    (step,) = checked_steps(x, y)
     assert step.node.outputs[0].shape == (2, 8, 10, 20 if is_early else channels)
 
 
