@@ -19,6 +19,7 @@ _BLOCK_SQUARES = 25
 """Few enough to stay in cache, but enough to be worth reading all the weights."""
 _CACHED_WEIGHT_FLOATS = 1_000_000
 """If there are more, a block is twice as large."""
+_FEWEST_BLOCK_TILES = 2
 _STRIP_FLOATS = 6_000
 """What a strip's lines may take of the first-level cache."""
 _CACHE_LINE_FLOATS = 16
@@ -28,13 +29,14 @@ _TRANSFORM_CYCLES = 4
 
 def _share_out(conv: ConvolutionParams, squares: int, tile: TileShape, threads: int) -> tuple[int, int]:
     """The squares and the filters of a work item."""
-    has_many_weights = MATRICES * conv.channels * conv.filters > _CACHED_WEIGHT_FLOATS
-    blocks = max(1, divide_round_up(squares, 2 * _BLOCK_SQUARES if has_many_weights else _BLOCK_SQUARES))
-    # On a small map, threads take a slice of the filters each. All transform the input, but none reads all the weights.
-    panels = divide_round_up(conv.filters, tile.width)
-    slices = min(panels, max(1, threads // blocks))
-    blocks = round_up(blocks, threads // slices)
     tiles = max(1, divide_round_up(squares, tile.rows))
+    panels = divide_round_up(conv.filters, tile.width)
+    # Slices are the last resort, as each of their threads transforms the same input.
+    most_blocks = max(1, tiles // _FEWEST_BLOCK_TILES)
+    slices = min(panels, max(1, threads // most_blocks))
+    has_many_weights = MATRICES * conv.channels * conv.filters > _CACHED_WEIGHT_FLOATS
+    block_squares = 2 * _BLOCK_SQUARES if has_many_weights else _BLOCK_SQUARES
+    blocks = round_up(max(1, divide_round_up(squares, block_squares)), threads // slices)
     return divide_round_up(tiles, blocks) * tile.rows, divide_round_up(panels, slices) * tile.width
 
 
