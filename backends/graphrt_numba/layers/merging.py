@@ -18,6 +18,8 @@ def merge_convolutions(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
     def rule(node: Node, read_once: ReadOnce) -> Replacement:
         if isinstance(node.op, ops.Concat) and is_mine(node) and all(map(read_once, node.operands)):
             return _as_groups(node, is_mine)
+        if isinstance(node.op, ChannelsLast) and isinstance(node.op.layer, ops.AveragePool):
+            return _mean_with_its_padding(node, node.op.layer, is_mine)
         conv = _conv_of(node)
         return _with_its_padding(node, conv, is_mine) if conv else None
 
@@ -67,6 +69,15 @@ def _with_its_padding(node: Node, conv: ops.Conv, is_mine: Callable[[Node], bool
     x = rebuilt(dequantize, dequantize.op, x=pad.operands[0]).outputs[0] if dequantize else pad.operands[0]
     padded = conv.replace(pads=np.add(border, conv.pads or 0), auto_pad="NOTSET")
     return rebuilt(node, ChannelsLast(layer=padded), x=x).outputs
+
+
+def _mean_with_its_padding(node: Node, pool: ops.AveragePool, is_mine: Callable[[Node], bool]) -> Replacement:
+    """Pad -> AveragePool, which is how PyTorch used to export a mean that counts its padding."""
+    pad = node.operands[0].node
+    border = _border_of(pad, zero=0) if pad and is_mine(pad) else None
+    if pad is None or border is None or any(pool.pads) or pool.ceil_mode or pool.auto_pad != "NOTSET":
+        return None
+    return ChannelsLast(layer=pool.replace(pads=border, count_include_pad=True))(pad.operands[0])
 
 
 def _as_groups(concat: Node, is_mine: Callable[[Node], bool]) -> Replacement:
