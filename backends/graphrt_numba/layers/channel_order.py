@@ -11,7 +11,7 @@ A Join that is left is one copy. `read_pieces` later drops those that only 1x1 l
 
 from collections import defaultdict
 from collections.abc import Callable
-from typing import cast
+from typing import NamedTuple, cast
 
 from graphrt import Graph, Node, Tensor
 from graphrt.backend.layout import ELEMENTWISE
@@ -19,8 +19,6 @@ from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt_numba.layers.fused import ChannelsLast
 from graphrt_numba.layers.pieces import (
     Channel,
-    Join,
-    channels_of,
     joined,
     moved_channels,
     moves_channels,
@@ -37,6 +35,13 @@ def join_channels(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
     return rewrite(graph, _Rules(graph, survey)) if survey.moves else graph
 
 
+class _Reordered(NamedTuple):
+    """Channel i of `stored` is channel `order[i]` of the map that it stands for."""
+
+    stored: Tensor
+    order: list[int]
+
+
 class _Survey:
     """Who reads which channels, in the graph as it was given."""
 
@@ -46,7 +51,7 @@ class _Survey:
         """The nodes that move channels towards a layer. Any other may be moving what are no channels at all."""
         self._readers: dict[Tensor, list[Node]] = defaultdict(list)
         self._outputs = set(graph.outputs.values())
-        self.needed_in_order = set(self._outputs)
+        self._needed_in_order = set(self._outputs)
         """The tensors whose channels cannot be taken in another order, here or further on."""
         for node in reversed(graph.nodes):
             self._note_reader(node)
@@ -58,7 +63,7 @@ class _Survey:
             self._note_move(node)
 
     def _note_reader(self, node: Node) -> None:
-        is_free = self.needed_in_order.isdisjoint(node.outputs)
+        is_free = self._needed_in_order.isdisjoint(node.outputs)
         in_any_order: list[Tensor | None] = []
         if moves_channels(node) and (is_free or any(map(self._reaches_a_layer, node.outputs))) and self._is_mine(node):
             self.moves.add(node)
@@ -70,7 +75,7 @@ class _Survey:
         for tensor in node.operands:
             self._readers[tensor].append(node)
             if tensor not in in_any_order:
-                self.needed_in_order.add(tensor)
+                self._needed_in_order.add(tensor)
 
     def _reaches_a_layer(self, x: Tensor) -> bool:
         return any(
@@ -82,16 +87,19 @@ class _Survey:
         return x not in self._outputs and self.moves.issuperset(self._readers[x])
 
     def _note_move(self, node: Node) -> None:
-        moved = moved_channels(node, lambda x: self._channels.get(x) or own_channels(x))
-        for y, channels in zip(node.outputs, moved):
+        for y, channels in moved_channels(node, self._channels).items():
             self._channels[y] = channels
             if not self._is_only_moved(y):
                 for channel in channels:
                     self._users[channel].append(y)
 
+    def is_needed_as_it_is(self, y: Tensor) -> bool:
+        """Whether `y` has to be a map, with its channels in the given order."""
+        return y in self._needed_in_order and not self._is_only_moved(y)
+
     def better_order(self, y: Tensor) -> list[int] | None:
         """In which to write the channels of `y`, if another than the given one is both better and possible."""
-        if y in self.needed_in_order or not self._is_only_moved(y) or not self._comes_from_a_conv(y):
+        if y in self._needed_in_order or not self._is_only_moved(y) or not self._comes_from_a_conv(y):
             return None
         by_users: dict[tuple[Tensor, ...], list[int]] = defaultdict(list)
         for position, channel in enumerate(own_channels(y)):
@@ -111,43 +119,48 @@ class _Survey:
 
 
 class _Rules:
-    """Each result has the channels of the tensor that it replaces, in the same order. A Join may be what orders them.
-
-    The next layer looks through that Join, so that it is never computed.
-    """
+    """Where channels can come in any order, a node is only noted and left as it is. Its readers go round it."""
 
     def __init__(self, graph: Graph, survey: _Survey) -> None:
         self._survey = survey
         self._originals = {name: node for node, name in graph.node_names.items()}
-        self._as_stored: dict[Tensor, tuple[Tensor, list[int]]] = {}
+        self._channels: dict[Tensor, list[Channel]] = {}
+        """Where those of the noted nodes' outputs are to be found."""
+        self._as_stored: dict[Tensor, _Reordered] = {}
 
     def __call__(self, node: Node, read_once: ReadOnce) -> Replacement:
         survey = self._survey
         original = self._originals[node.name]
         if original in survey.moves:
-            return [joined(channels) for channels in moved_channels(node, channels_of)]
-        y = self._in_stored_order(node, original) or node.outputs[0]
-        if order := survey.better_order(original.outputs[0]):
-            return _written_in(order, y)
-        return None if y is node.outputs[0] else y
+            self._channels.update(moved_channels(node, self._channels))
+            is_needed = map(survey.is_needed_as_it_is, original.outputs)
+            return [joined(self._channels[y]) if needed else y for y, needed in zip(node.outputs, is_needed)]
 
-    def _in_stored_order(self, node: Node, original: Node) -> Tensor | None:
-        """The node's result, from an input that has been spared a reordering."""
-        for x, original_x in zip(node.operands, original.operands):
-            if not (x.node and isinstance(x.node.op, Join)) or original_x in self._survey.needed_in_order:
-                continue
-            if x not in self._as_stored:
-                channels = channels_of(x)
-                order = stored_order(channels)
-                self._as_stored[x] = joined([channels[position] for position in order]), order
-            stored, order = self._as_stored[x]
+        y = node.outputs[0]
+        x = next((x for x in node.operands if x in self._channels), None)
+        if x is not None:
+            stored, order = self._in_stored_order(x)
             if is_dense(node):
-                return with_depth(node, stored, order).outputs[0]
-            return _in_given_order(on_channels(node, stored, order), order)
-        return None
+                y = with_depth(node, stored, order).outputs[0]
+            else:
+                self._note(y, _Reordered(on_channels(node, stored, order), order))
+        if better_order := survey.better_order(original.outputs[0]):
+            self._note(y, _written_in(better_order, y))
+        return y if x else None
+
+    def _in_stored_order(self, x: Tensor) -> _Reordered:
+        if x not in self._as_stored:
+            channels = self._channels[x]
+            order = stored_order(channels)
+            self._as_stored[x] = _Reordered(joined([channels[position] for position in order]), order)
+        return self._as_stored[x]
+
+    def _note(self, y: Tensor, reordered: _Reordered) -> None:
+        by_position = dict(zip(reordered.order, own_channels(reordered.stored)))
+        self._channels[y] = [by_position[position] for position in range(len(by_position))]
 
 
-def _written_in(order: list[int], y: Tensor) -> Tensor:
+def _written_in(order: list[int], y: Tensor) -> _Reordered:
     """`y` again, from a Conv and the elementwise ops after it that have their channels in this order."""
     chain = [cast(Node, y.node)]
     while x := channelwise_input(chain[0]):
@@ -156,9 +169,4 @@ def _written_in(order: list[int], y: Tensor) -> Tensor:
     stored = with_filters(conv, conv.operands[0], order)
     for node in elementwise:
         stored = on_channels(node, stored, order)
-    return _in_given_order(stored, order)
-
-
-def _in_given_order(stored: Tensor, order: list[int]) -> Tensor:
-    """The map whose channel `order[i]` is channel i of `stored`."""
-    return joined([(stored, position) for position in sorted(range(len(order)), key=order.__getitem__)])
+    return _Reordered(stored, order)

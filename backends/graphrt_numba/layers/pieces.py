@@ -10,7 +10,7 @@ Take two NHWC maps `a` and `b` of four channels each. They are concatenated and 
 one channel. In *stored order* it would be `a2 a3 b2 b3`, which is two pieces of two.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple, TypeAlias
 
@@ -86,6 +86,8 @@ def stored_order(channels: Sequence[Channel]) -> list[int]:
     keys = [(ranks[source], position) for source, position in channels]
     given = list(range(len(channels)))
     order = sorted(given, key=keys.__getitem__)
+    if order == given:
+        return given
     # Sorting would take apart a piece that is there twice.
     return order if len(_piece_starts([channels[at] for at in order])) < len(_piece_starts(channels)) else given
 
@@ -110,16 +112,15 @@ def moves_channels(node: Node) -> bool:
     return all(-size <= index < size for index in _listed(settings[0]))  # The run reports any other.
 
 
-def moved_channels(node: Node, channels_in: Callable[[Tensor], list[Channel]]) -> list[list[Channel]]:
-    """Those of each output of a node that `moves_channels`, given those of its inputs."""
-    if isinstance(node.op, ops.Concat):
-        return [[channel for part in node.operands for channel in channels_in(part)]]
-    channels = channels_in(node.operands[0])
-    if isinstance(node.op, ops.Split):
-        stops = list(accumulate(y.sizes[CHANNEL_AXIS] for y in node.outputs))
-        return [channels[start:stop] for start, stop in zip([0, *stops], stops)]
+def moved_channels(node: Node, known: Mapping[Tensor, list[Channel]]) -> dict[Tensor, list[Channel]]:
+    """Those of each output of a node that `moves_channels`. An input whose channels are not `known` is a source."""
+    inputs = node.operands if isinstance(node.op, ops.Concat) else node.operands[:1]
+    channels = [channel for x in inputs for channel in known.get(x) or channels_of(x)]
+    if isinstance(node.op, ops.Concat | ops.Split):
+        starts = accumulate((y.sizes[CHANNEL_AXIS] for y in node.outputs), initial=0)
+        return {y: channels[start : start + y.sizes[CHANNEL_AXIS]] for y, start in zip(node.outputs, starts)}
     taken = _ranges(node.op, node)[CHANNEL_AXIS] if isinstance(node.op, ops.Slice) else _listed(node.operands[1])
-    return [[channels[position] for position in taken]]
+    return {node.outputs[0]: [channels[position] for position in taken]}
 
 
 def _listed(constant: Tensor) -> list[int]:

@@ -183,3 +183,19 @@ def test_plans_of_different_sizes_share_reordered_weights():
     small, large = (model.plan({"x": (size, 17, size, size)}).graph for size in (3, 5))
     assert "Gather" not in [node.op.label for node in small.nodes]
     assert set(small.constants) == set(large.constants)
+
+
+@pytest.mark.parametrize(
+    ("value", "attributes", "is_merged"),
+    [
+        (0, {}, True),
+        (0, {"dilations": [2, 1]}, True),
+        (1, {}, False),
+        (0, {"pads": [1] * 4}, False),
+        (0, {"ceil_mode": True}, False),
+    ],
+)
+def test_a_mean_takes_over_the_zeros_around_its_input(x, value, attributes, is_merged):
+    padded = ops.Pad()(layer(x, 20), [0, 0, 1, 4, 0, 0, 2, 1], value)
+    y = ops.AveragePool(kernel_shape=[3, 3], strides=[2, 2], **attributes)(padded)
+    assert ("Pad" not in moves(x, y)) == is_merged
