@@ -79,6 +79,12 @@ def _call_of(job: Ints, index: int) -> Ints:
 
 
 @inline
+def _finished_of(job: Ints, index: int) -> Ints:
+    """A call's counter of finished chunks. Those of its shares follow."""
+    return ints_at(job[JOB_COUNTERS]) + index * (job[JOB_THREADS] + 1) * LINE
+
+
+@inline
 def _share_start(owner: int, chunks: int, threads: int) -> int:
     """The first chunk of a thread's share. It is rounded up, so that a lone chunk is the leader's."""
     return (chunks * owner + threads - 1) // threads
@@ -91,7 +97,9 @@ def _walk(job: Ints, thread: int, threads: int) -> None:
         call = _call_of(job, index)
         items = call[CALL_ITEMS]
         chunks = call[CALL_CHUNKS]
-        finished = ints_at(job[JOB_COUNTERS]) + index * (job[JOB_THREADS] + 1) * LINE
+        if thread != 0 and chunks <= 1 and index + 1 < job[JOB_CALLS] and _call_of(job, index + 1)[CALL_CHUNKS] <= 1:
+            continue  # A worker waits only for the last of several lone chunks. Its watching would slow the leader.
+        finished = _finished_of(job, index)
         finished_here = 0
         # Each thread starts on its own share, whose inputs it probably wrote itself, and then helps with the others.
         # A lone chunk is left to the leader.
@@ -145,6 +153,9 @@ def lead(window: Window, job: Ints) -> None:
         mailbox[_THREAD_NUMBER] = workers
         store_release(mailbox, job[JOB_ADDRESS])
     _walk(job, 0, job[JOB_THREADS])
+    if job[JOB_FAILED_CALL] >= 0:  # Workers may be waiting for a later call.
+        for index in range(job[JOB_FAILED_CALL] + 1, job[JOB_CALLS]):
+            store_release(_finished_of(job, index), _call_of(job, index)[CALL_CHUNKS])
     # The job may be freed or run again once this returns. So take back each invitation that still lies there, and
     # wait for the workers that took theirs to leave.
     for worker in range(workers):
