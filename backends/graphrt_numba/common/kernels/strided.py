@@ -10,6 +10,7 @@ from graphrt.backend.params.elementwise import Operation
 from graphrt_numba.common.kernels.arithmetic import divide_round_up
 from graphrt_numba.common.kernels.byte_moves import copy_byte_rows, copy_bytes_transposed, fill_bytes
 from graphrt_numba.common.kernels.vectors import copy_floats, fill_floats, maximum, transpose_floats
+from graphrt_numba.integer_simd import move_bytes
 from graphrt_numba.native.kernel import Kernel
 from graphrt_numba.simd import (
     LANES,
@@ -19,6 +20,7 @@ from graphrt_numba.simd import (
     StaticEnum,
     Vec,
     Window,
+    as_bytes,
     as_floats,
     inline,
     lane_bits,
@@ -93,11 +95,7 @@ def floats_at(array: Strided, loops: Loops, block: Block) -> Floats:
 def _copy_pairs(y: Floats, target: Strided, x: Floats, source: Strided, rows: int) -> None:
     """Two words are one 8-byte element."""
     for row in range(rows):
-        to = y + row * target.row_stride
-        start = x + row * source.row_stride
-        first, second = start[0], start[1]
-        to[0] = first
-        to[1] = second
+        move_bytes(as_bytes(y + row * target.row_stride), as_bytes(x + row * source.row_stride), 8)
 
 
 @inline

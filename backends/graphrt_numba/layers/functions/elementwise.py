@@ -1,6 +1,7 @@
 """Ops that work on each float on its own. Integers have `integers.py`."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -25,6 +26,9 @@ from graphrt_numba.layers.functions.casts import input_as
 from graphrt_numba.layers.kernels import unary
 from graphrt_numba.native.kernel import Work
 from graphrt_numba.simd import LANES
+
+_LONG_ROW = 32
+_FEWEST_TO_REPEAT = 256
 
 
 def only_float32(node: Node) -> str | None:
@@ -62,10 +66,29 @@ def _can_raise(node: Node) -> str | None:
     return only_float32(node)
 
 
+def _with_long_rows(f: NativeFunction, shape: Sequence[int], x: View) -> View:
+    """The kernel is slow on rows shorter than a vector, as in [100, 48, 2] + [100, 1, 2].
+
+    So an operand is first repeated along as many of the last axes as make a long row together.
+    """
+    if 2 * shape[-1] > LANES or math.prod(shape) < _FEWEST_TO_REPEAT:
+        return x
+    first = len(shape) - 1
+    while first > 0 and math.prod(shape[first:]) < _LONG_ROW:
+        first -= 1
+    if all(x.strides[first:]) or not any(x.strides[first:]):
+        return x
+    sizes = [size if stride or axis >= first else 1 for axis, (size, stride) in enumerate(zip(shape, x.strides))]
+    repeated = dense(f.scratch(math.prod(sizes)), sizes)
+    f.add(copy(sizes, repeated, x))
+    return repeated
+
+
 def _arithmetic(p: ArithmeticParams, node: Node, context: Context) -> NativeFunction:
     f = NativeFunction(node, context)
     y = dense(f.output(), p.shape)
-    so_far, *others = [View(input_as(f, position, FLOAT), strides) for position, strides in p.operands]
+    operands = [View(input_as(f, position, FLOAT), strides) for position, strides in p.operands]
+    so_far, *others = [_with_long_rows(f, p.shape, operand) for operand in operands]
     if not others:
         f.add(copy(p.shape, y, so_far))
     for operation, operand in zip(p.operations, others):

@@ -54,11 +54,11 @@ def _copy_to_output(f: NativeFunction, source: View) -> None:
     _copy(f, in_units(f.node.outputs[0]), _output(f), source)
 
 
-def _fill_output(f: NativeFunction, role: str) -> None:
-    """With the one element of that input, or else with zeros."""
+def _filling(f: NativeFunction) -> View:
+    """The one element of the input "value", or else a zero, at every position of the output."""
     y = f.node.outputs[0]
-    value = table([0], y.dtype.type) if f.node.input(role) is None else f.input(role)
-    _copy_to_output(f, View(value, [0] * y.rank + [1]))
+    value = table([0], y.dtype.type) if f.node.input("value") is None else f.input("value")
+    return View(value, [0] * y.rank + [1])
 
 
 def _copy_known(f: NativeFunction, values: ArrayLike) -> None:
@@ -114,13 +114,25 @@ def _pad(f: NativeFunction, op: ops.Pad) -> None:
     if op.mode != "constant":
         resample(f, pad_tables(op, x.sizes, amounts))
         return
-    _fill_output(f, "value")
     # A negative amount cuts elements off.
     added_before = [max(before, 0) for before, _ in amounts]
     cut_before = [max(-before, 0) for before, _ in amounts]
     cut_after = [max(-after, 0) for _, after in amounts]
     kept = [max(size - before - after, 0) for size, before, after in zip(x.sizes, cut_before, cut_after)]
-    _copy(f, [*kept, in_units(x)[-1]], _starting_at(_output(f), added_before), _starting_at(_input(f), cut_before))
+
+    # Along each axis in turn, what lies before and after the kept part is filled, and is then left out of the rest.
+    rest = list(in_units(f.node.outputs[0]))
+    target = _output(f)
+    for axis, (before, size) in enumerate(zip(added_before, kept)):
+        stride = target.strides[axis]
+        before = min(before, rest[axis])
+        for start, stop in ((0, before), (before + size, rest[axis])):
+            if start < stop:
+                border = [*rest[:axis], stop - start, *rest[axis + 1 :]]
+                _copy(f, border, View(target.data + start * stride, target.strides), _filling(f))
+        rest[axis] = size
+        target = View(target.data + before * stride, target.strides)
+    _copy(f, rest, target, _starting_at(_input(f), cut_before))
 
 
 def _tile(f: NativeFunction, op: ops.Tile) -> None:
@@ -140,7 +152,7 @@ def _expand(f: NativeFunction, op: ops.Expand) -> None:
 
 
 def _constant_of_shape(f: NativeFunction, op: ops.ConstantOfShape) -> None:
-    _fill_output(f, "value")
+    _copy_to_output(f, _filling(f))
 
 
 def _shape(f: NativeFunction, op: ops.Shape) -> None:
