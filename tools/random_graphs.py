@@ -227,6 +227,71 @@ class Builder(general.Builder):
         y = self.expose(self.like(y, "Mul", *[y, gate][:: self.pick(1, -1)]))
         return self.add(x, self.layer(y, x.c)) if self.chance(0.4) else self.layer(y, self.pick(*_WIDTHS))
 
+    def as_tokens(self, x, *sizes):
+        """The channels go last, and are split into these sizes."""
+        return self.reshape(self.node("Transpose", self.expose(x), perm=[0, 2, 3, 1]), x.h * x.w, *sizes)
+
+    def linear(self, tokens, depth, width):
+        product = self.node("MatMul", tokens, self.normal(depth, width, scale=depth**-0.5))
+        self.outputs += [product] * self.chance(self.exposure)
+        return self.node("Add", *[product, self.normal(width)][:: self.pick(1, -1)])
+
+    @block
+    def encoder_layer(self, x):
+        """A transformer's, as PyTorch exports it."""
+        heads, depth = self.between(1, 4), self.pick(3, 8, 16)
+        x = self.sized(x, 2, 14)
+        x = self.like(x, "Tanh", x)
+        tokens = self.as_tokens(x, x.c)
+        q, k, v = (
+            self.node(
+                "Transpose", self.reshape(self.linear(tokens, x.c, heads * depth), x.h * x.w, heads, depth), perm=perm
+            )
+            for perm in ([0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3])
+        )
+        scores = self.node("MatMul", self.node(self.pick("Mul", "Div"), q, self.constant(0.7)), k)
+        weights = self.node("Softmax", scores, axis=self.axis(3))
+        self.outputs += [name for name in (scores, weights) if self.chance(self.exposure)]
+        y = self.node("Transpose", self.node("MatMul", weights, v), perm=[0, 2, 1, 3])
+        y = self.node("Add", tokens, self.linear(self.reshape(y, x.h * x.w, heads * depth), heads * depth, x.c))
+        y = self.node("Transpose", self.node(self.pick("Relu", "Sigmoid"), y), perm=[0, 2, 1])
+        return self.keep(self.reshape(y, *x[1:]), *x[1:])
+
+    @block
+    def deformable_attention(self, x):
+        """Each pixel is a query, with some points in each of several maps."""
+        if self.opset < 16:
+            return None
+        x = self.sized(x, 1, 14)
+        x = self.like(x, "Tanh", x)
+        counts = [self.between(1, 4) for _ in range(self.between(1, 3))]
+        settings = {"align_corners": self.between(0, 1), "padding_mode": self.pick("zeros", "border")}
+        samples = []
+        for points in counts:
+            grid = self.as_tokens(self.same_conv(x, 2 * points), points, 2)
+            samples.append(self.node("GridSample", self.layer(x, x.c, stride=self.pick(1, 2)), grid, **settings))
+        self.outputs += [name for name in samples if self.chance(self.exposure)]
+        weights = self.reshape(self.as_tokens(self.same_conv(x, sum(counts)), sum(counts)), 1, x.h * x.w, sum(counts))
+        y = self.reduce("ReduceSum", self.node("Mul", self.node("Concat", *samples, axis=self.axis(3)), weights), [-1])
+        return self.keep(self.reshape(y, *x[1:]), *x[1:])
+
+    @block
+    def several_transposes(self, x):
+        """With Reshapes and a Softmax or an activation between, as in the box distances of a YOLO."""
+        x = self.layer(self.sized(x, 1, 20), self.pick(12, 16, 32, 48, 64))
+        y, sizes = x.name, list(x[1:])
+        for _ in range(self.between(1, 3)):
+            factor = self.pick(*(n for n in (1, 2, 3, 4, 16) if sizes[0] % n == 0))
+            sizes = self.pick(sizes, [factor, sizes[0] // factor, sizes[1] * sizes[2]])
+            order = self.rng.permutation(3).tolist()
+            y = self.node("Transpose", self.reshape(y, *sizes), perm=[0, *(axis + 1 for axis in order)])
+            sizes = [sizes[axis] for axis in order]
+            self.outputs += [y] * self.chance(self.exposure)
+            if self.chance(0.6):
+                y = self.node("Softmax", y, axis=self.between(1, 3)) if self.chance(0.6) else self.node("Relu", y)
+        y = self.keep(y, *sizes)
+        return self.same_conv(y, self.pick(1, 1, 8), 1) if self.chance(0.5) else y
+
     @block
     def doubling_deconv(self, x):
         """2x2 at stride 2, as in the heads of CenterNet, DBNet and Mask R-CNN."""

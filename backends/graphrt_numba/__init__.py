@@ -19,6 +19,8 @@ from graphrt_numba.layers.fusion import fuse_separable, read_pieces
 from graphrt_numba.layers.layout import own_layouts
 from graphrt_numba.layers.merging import merge_convolutions
 from graphrt_numba.layers.splitting import split_max_pools
+from graphrt_numba.layers.transformers import fuse_transformer_layers
+from graphrt_numba.layers.transposes import merge_transposes
 from graphrt_numba.layers.upsampling import convolve_before_upsampling
 from graphrt_numba.quantized.bytes_between import keep_in_bytes
 from graphrt_numba.quantized.fusion import fuse_quantized
@@ -40,6 +42,8 @@ backend = Backend(
         partial(fuse_epilogues, kind=ChannelsLast, gemm_kind=ActivatedGemm),
         fuse_separable,
         read_pieces,
+        fuse_transformer_layers,
+        merge_transposes,
         fuse_suppression,
     ),
     remark=remark_on,

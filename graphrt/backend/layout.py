@@ -61,6 +61,8 @@ def to_channels_last(
         if (results := _read_from_nhwc(node)) and accepts(results):
             return results
         rank = node.outputs[0].rank
+        if rank == 3 and node.op == _TO_NCL and (flat := _nlc_behind(node.operands[0])):
+            return flat  # At once, lest a Concat after it take this for NCL.
         if rank == 3 and (flat := _result_in_nlc(node)) and accepts([flat]):
             return _TO_NCL.named(f"{node.name}:ncl")(flat)
         if rank == 4 and (results := _results_in_nhwc(node, kind)) and accepts(results):
@@ -185,6 +187,10 @@ def reshaped(x: Tensor, shape: Sequence[int]) -> Tensor:
     return ops.Reshape(allowzero=True)(x, Constant(shape, "int64"))
 
 
+def _nlc_behind(tensor: Tensor) -> Tensor | None:
+    return tensor.node.operands[0] if tensor.node and tensor.node.op == _TO_NCL else None
+
+
 def _result_in_nlc(node: Node) -> Tensor | None:
     """Heads flatten their maps to [N, C, L], join them, and often swap the last two axes again."""
     x = node.operands[0]
@@ -193,7 +199,7 @@ def _result_in_nlc(node: Node) -> Tensor | None:
         images, channels, pixels = y.sizes
         return reshaped(in_nhwc(x), [images, pixels, channels]) if x.sizes[:2] == (images, channels) else None
     if isinstance(node.op, ops.Concat):
-        parts = [part.node.operands[0] for part in node.operands if part.node and part.node.op == _TO_NCL]
+        parts = [flat for flat in map(_nlc_behind, node.operands) if flat]
         if len(parts) == len(node.operands):
             return ops.Concat(axis=_NLC_AXIS[node.op.axis])(*parts)
     return None

@@ -11,14 +11,26 @@ from graphrt.backend.params.resampling import AxisTable, resize_tables
 from graphrt.tensor import INT64
 from graphrt_numba.common.functions.elements import copy_whole
 from graphrt_numba.common.functions.ranking import level_floors, ranking_scratch
-from graphrt_numba.common.functions.strided import View, copy, dense, permuted
-from graphrt_numba.function import NativeFunction, Place, table
+from graphrt_numba.function import NativeFunction, table
 from graphrt_numba.layers.functions.casts import input_as
+from graphrt_numba.layers.functions.columns import Split, as_columns
 from graphrt_numba.layers.functions.elementwise import only_float32
 from graphrt_numba.layers.kernels import lookup
 from graphrt_numba.native.kernel import Work
+from graphrt_numba.simd import LANES
 
 _CYCLES_PER_RANKED = 50
+_MOST_INSERTION_STEPS = 1024
+"""For a row of TopK. With more, a ranking is worth what it takes to start one."""
+
+
+def _picks_whole_pixels(tables: Sequence[AxisTable], shape: Sequence[int]) -> bool:
+    """As the nearest Resize of an NHWC map does. Its rows and columns can then be one axis, done in one pass."""
+    if len(tables) != 2:
+        return False
+    down, across = tables
+    only_copies = down.weights is None and across.weights is None
+    return only_copies and across.axis == down.axis + 1 and math.prod(shape[across.axis + 1 :]) >= LANES
 
 
 def resample(f: NativeFunction, tables: Sequence[AxisTable]) -> None:
@@ -28,6 +40,11 @@ def resample(f: NativeFunction, tables: Sequence[AxisTable]) -> None:
     dtype = f.node.operands[0].dtype
     if not tables:
         f.add(copy_whole(f.node.operands[0], f.output(), x))
+    if _picks_whole_pixels(tables, shape):
+        down, across = tables
+        pixels = down.positions * shape[across.axis] + across.positions.T
+        tables = [AxisTable(down.axis, pixels.reshape(-1, 1))]
+        shape[down.axis] *= shape.pop(across.axis)
     for axis, positions, weights, _ in reversed(tables):
         new_size, taps = positions.shape
         inner = math.prod(shape[axis + 1 :])
@@ -79,46 +96,6 @@ def _gather(node: Node, context: Context) -> NativeFunction:
     return f
 
 
-def _can_sample(node: Node) -> str | None:
-    op = node.op
-    assert isinstance(op, ops.GridSample)
-    is_plain = node.outputs[0].rank == 4 and op.mode != "cubic" and op.padding_mode != "reflection"
-    return None if is_plain else "samples two axes, linearly or from the nearest cell, and does not reflect"
-
-
-def _channels_last(data: Place, shape: Sequence[int]) -> View:
-    """A map that is stored as NHWC, with its strides in the order of `shape`, which is NCHW."""
-    images, channels, height, width = shape
-    return permuted(dense(data, [images, height, width, channels]), (0, 3, 1, 2))
-
-
-def _grid_sample(node: Node, context: Context) -> NativeFunction:
-    op = node.op
-    assert isinstance(op, ops.GridSample)
-    f = NativeFunction(node, context)
-    x_shape = node.operands[0].sizes
-    y_shape = node.outputs[0].sizes
-    images, channels, height, width = x_shape
-    sampling = lookup.Sampling(
-        channels,
-        height,
-        width,
-        points=math.prod(y_shape[2:]),
-        is_nearest=op.mode == "nearest",
-        repeats_border=op.padding_mode == "border",
-        align_corners=op.align_corners,
-    )
-    x = f.scratch(math.prod(x_shape))
-    y = f.scratch(math.prod(y_shape))
-    work = Work(images * sampling.points, cycles=4 * math.prod(y_shape))
-    f.add(
-        copy(x_shape, _channels_last(x, x_shape), dense(f.input("x"), x_shape)),
-        lookup.grid_sample(work, y, x, f.input("grid"), sampling),
-        copy(y_shape, dense(f.output(), y_shape), _channels_last(y, y_shape)),
-    )
-    return f
-
-
 def _can_rank(node: Node) -> str | None:
     assert isinstance(node.op, ops.TopK)
     is_plain = node.op.largest and node.op.axis in (-1, node.operands[0].rank - 1)
@@ -130,6 +107,10 @@ def _top_k(node: Node, context: Context) -> NativeFunction:
     *outer, size = node.operands[0].sizes
     k = node.outputs[0].sizes[-1]
     rows = math.prod(outer)
+    if k <= lookup.FEW and size * k <= _MOST_INSERTION_STEPS:
+        work, columns = as_columns(Split(rows, size, inner=1))
+        f.add(lookup.top_few(work, f.output("values"), f.output("indices"), f.input("x"), columns, k))
+        return f
     work = Work(rows, cycles=rows * (size + _CYCLES_PER_RANKED * k))
     no_floors = level_floors()
     scratch = ranking_scratch(f, work, size)
@@ -139,7 +120,6 @@ def _top_k(node: Node, context: Context) -> NativeFunction:
 
 FUNCTIONS = {
     ops.Gather: Factory(_gather, _can_gather),
-    ops.GridSample: Factory(_grid_sample, _can_sample),
     ops.Resize: Factory(_resize, _can_resize),
     ops.TopK: Factory(_top_k, _can_rank),
 }

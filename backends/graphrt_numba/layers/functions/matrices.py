@@ -19,6 +19,7 @@ from graphrt_numba.layers.functions.product import epilogue_of, multiply
 from graphrt_numba.layers.fused import ActivatedGemm
 from graphrt_numba.layers.kernels.conv import Filters
 from graphrt_numba.layers.methods import choose_tile
+from graphrt_numba.layers.transformer_ops import Linear
 
 
 def has_plain_bias(op: ops.Gemm, node: Node) -> bool:
@@ -99,11 +100,17 @@ def _mat_mul(node: Node, context: Context) -> NativeFunction:
     weights = packed(f, "b", b)
     packed_floats = round_up(columns, choose_tile(columns).width) * depth
     bias = zero_bias(filters=columns)
+    epilogue = epilogue_of()
+    if isinstance(node.op, Linear):
+        bias = packed_bias(f, "bias", filters=columns)
+        epilogue = epilogue_of(node.op.activation)
+        if node.input("residual"):
+            epilogue = epilogue._replace(residual=f.input("residual"), adds_first=True)
     for index, (a_index, b_index) in enumerate(_broadcast_pairs(a_batch, b_batch)):
         y = f.output() + index * rows * columns
         a = matrix_rows(f.input("a") + a_index * rows * depth, rows=rows, length=depth)
         filters = Filters(weights + b_index * packed_floats, bias, groups=1, per_group=columns)
-        f.add(multiply(y, a, filters, epilogue_of(), threads=context.threads))
+        f.add(multiply(y, a, filters, epilogue, threads=context.threads))
     return f
 
 
@@ -121,6 +128,7 @@ def _can_activate(node: Node) -> str | None:
 
 FUNCTIONS = {
     ops.MatMul: Factory(_mat_mul, only_float32),
+    Linear: Factory(_mat_mul),
     ops.Gemm: Factory(_gemm),
     ActivatedGemm: Factory(_gemm, _can_activate),
 }

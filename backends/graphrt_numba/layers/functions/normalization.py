@@ -14,7 +14,7 @@ from graphrt_numba.layers.functions.columns import NOT_ADJACENT, are_adjacent, a
 from graphrt_numba.layers.functions.elementwise import only_float32
 from graphrt_numba.layers.functions.pooling import pooling_layer
 from graphrt_numba.layers.kernels.channelwise import Mode, slide
-from graphrt_numba.layers.kernels.normalize import Normalization, across_rows, along_rows
+from graphrt_numba.layers.kernels.normalize import Normalization, across_rows, along_rows, softmax_along_rows
 from graphrt_numba.native.kernel import Work
 from graphrt_numba.simd import LANES
 
@@ -53,10 +53,12 @@ def _normalize(node: Node, context: Context) -> NativeFunction:
     kind = _KINDS[type(op)]
     epsilon = 0.0 if isinstance(op, _Softmax) else op.epsilon
     split = split_at(node.outputs[0].sizes, _axes(node))
+    each_row = Work(items=split.outer, cycles=2 * split.outer * split.length)
     # A short row would leave lanes empty. But only `along_rows` can standardise, whose axes are always the last.
-    if split.inner == 1 and (split.length > LANES or kind is Normalization.STANDARD):
-        work = Work(items=split.outer, cycles=2 * split.outer * split.length)
-        f.add(along_rows(work, f.output(), f.input("x"), length=split.length, kind=kind, epsilon=epsilon))
+    if split.inner == 1 and 2 * split.length > LANES and kind is Normalization.SOFTMAX:
+        f.add(softmax_along_rows(each_row, f.output(), f.input("x"), length=split.length))
+    elif split.inner == 1 and (split.length > LANES or kind is Normalization.STANDARD):
+        f.add(along_rows(each_row, f.output(), f.input("x"), length=split.length, kind=kind, epsilon=epsilon))
     else:
         work, columns = as_columns(split)
         f.add(across_rows(work, f.output(), f.input("x"), columns=columns, kind=kind, epsilon=epsilon))

@@ -1,11 +1,13 @@
-"""Kernels that read along one axis at positions given as data, GridSample and TopK."""
+"""Kernels that read along one axis at positions given as data, and TopK."""
 
 from typing import NamedTuple
 
 from graphrt_numba.common.kernels.byte_moves import copy_bytes
 from graphrt_numba.common.kernels.ranking import Scores, index_of, next_key, start_ranking
 from graphrt_numba.common.kernels.scratch import Scratch
+from graphrt_numba.common.kernels.vectors import gather
 from graphrt_numba.integer_simd import move_bytes
+from graphrt_numba.layers.kernels.columns import Columns, locate
 from graphrt_numba.native.kernel import Kernel
 from graphrt_numba.simd import (
     LANES,
@@ -13,17 +15,20 @@ from graphrt_numba.simd import (
     Floats,
     Ints,
     Window,
-    at_least,
-    at_most,
     f32,
-    floor,
     fma,
     inline,
+    load,
     load_first,
-    round_half_even,
+    select,
     splat,
+    stack_floats,
+    store,
     store_first,
 )
+
+FEW = 8
+_FEW_VECTORS = FEW * LANES
 
 
 class Lookup(NamedTuple):
@@ -91,51 +96,6 @@ def blend(window: Window, y: Floats, x: Floats, lookup: Lookup, weights: Floats,
             outer += 1
 
 
-class Sampling(NamedTuple):
-    channels: int
-    height: int
-    width: int
-    points: int
-    """In each image's grid."""
-    is_nearest: bool
-    repeats_border: bool
-    align_corners: bool
-
-
-@inline
-def _position(sampling: Sampling, coordinate: float, size: int) -> float:
-    """From a grid's -1 to 1, to cells."""
-    if sampling.align_corners:
-        position = (coordinate + 1.0) * 0.5 * f32(size - 1)
-    else:
-        position = ((coordinate + 1.0) * f32(size) - 1.0) * 0.5
-    if sampling.repeats_border:
-        position = at_most(at_least(position, 0.0), f32(size - 1))
-    return round_half_even(position) if sampling.is_nearest else position
-
-
-@Kernel
-def grid_sample(window: Window, y: Floats, x: Floats, grid: Floats, sampling: Sampling) -> None:
-    """A work item is one point of one image. Both maps are NHWC."""
-    channels = sampling.channels
-    height = sampling.height
-    width = sampling.width
-    for item in range(window.start, window.stop):
-        image = item // sampling.points
-        across = _position(sampling, grid[2 * item], width)
-        down = _position(sampling, grid[2 * item + 1], height)
-        for first in range(0, channels, LANES):
-            total = splat(0.0)
-            for corner in range(4):
-                column = floor(across) + f32(corner % 2)
-                row = floor(down) + f32(corner // 2)
-                weight = (1.0 - abs(column - across)) * (1.0 - abs(row - down))
-                if weight > 0.0 and 0.0 <= column < f32(width) and 0.0 <= row < f32(height):
-                    cell = x + ((image * height + int(row)) * width + int(column)) * channels
-                    total = fma(load_first(cell + first, channels - first, 0.0), weight, total)
-            store_first(y + (item * channels + first), total, channels - first)
-
-
 @inline
 def _next_nan(values: Floats, start: int, size: int) -> int:
     """The last position if there is none, so that data that changes during a run leads nowhere outside."""
@@ -164,3 +124,31 @@ def top_k(
                 last_nan = index
             values[place] = source[index]
             indices[place] = index
+
+
+@Kernel
+def top_few(window: Window, values: Floats, indices: Ints, x: Floats, columns: Columns, k: int) -> None:
+    """For a `k` of up to FEW: an insertion sort that keeps only the best, of a vector of rows at once."""
+    best = stack_floats(_FEW_VECTORS)
+    best_at = stack_floats(_FEW_VECTORS)
+    for item in range(window.start, window.stop):
+        start, count, first = locate(columns, item)
+        for at in range(columns.length):
+            value = gather(x + (start + at), columns.column_stride, count)
+            moving = value
+            moving_at = splat(f32(at))
+            for place in range(0, min(at, k) * LANES, LANES):
+                held = load(best + place)
+                held_at = load(best_at + place)
+                gives_way = ~(value <= held) & (value == value)  # What is held is smaller, or a NaN against a number.
+                store(best + place, select(gives_way, moving, held))
+                store(best_at + place, select(gives_way, moving_at, held_at))
+                moving = select(gives_way, held, moving)
+                moving_at = select(gives_way, held_at, moving_at)
+            if at < k:
+                store(best + at * LANES, moving)
+                store(best_at + at * LANES, moving_at)
+        for lane in range(min(count, LANES)):
+            for place in range(k):
+                values[(first + lane) * k + place] = best[place * LANES + lane]
+                indices[(first + lane) * k + place] = int(best_at[place * LANES + lane])

@@ -2,6 +2,7 @@
 
 from enum import IntEnum
 
+from graphrt_numba.common.kernels.arithmetic import divide_round_up
 from graphrt_numba.common.kernels.vectors import INF, exp, gather, scatter
 from graphrt_numba.layers.kernels.columns import Columns, locate
 from graphrt_numba.native.kernel import Kernel
@@ -14,13 +15,19 @@ from graphrt_numba.simd import (
     fma,
     inline,
     load_first,
+    load_tile,
     log,
     max_lanes,
     splat,
     sqrt,
     store_first,
+    store_tile,
     sum_lanes,
+    zero_tile,
 )
+
+_SOFTMAX_BLOCK = 1024
+"""In floats."""
 
 
 class Normalization(IntEnum):
@@ -34,24 +41,11 @@ class Normalization(IntEnum):
 
 
 @inline
-def _is_exponential(kind: Normalization) -> bool:
-    return kind == Normalization.SOFTMAX or kind == Normalization.LOG_SOFTMAX
-
-
-@inline
 def _largest(row: Floats, length: int) -> float:
     largest = splat(-INF)
     for at in range(0, length, LANES):
         largest = at_least(largest, load_first(row + at, length - at, -INF))
     return max_lanes(largest)
-
-
-@inline
-def _mean(row: Floats, length: int) -> float:
-    total = splat(0.0)
-    for at in range(0, length, LANES):
-        total += load_first(row + at, length - at, 0.0)
-    return sum_lanes(total) / f32(length)
 
 
 @inline
@@ -63,29 +57,57 @@ def _sum_of_squares(row: Floats, length: int, shift: float) -> float:
     return sum_lanes(total)
 
 
+@inline
+def _sum(row: Floats, length: int) -> float:
+    total = splat(0.0)
+    for at in range(0, length, LANES):
+        total += load_first(row + at, length - at, 0.0)
+    return sum_lanes(total)
+
+
+@inline
+def _exponentiate(values: Floats, count: int) -> None:
+    """Four vectors at a time, as one hides no latency."""
+    whole = count - count % (4 * LANES)
+    for at in range(0, whole, 4 * LANES):
+        store_tile(values + at, 0, exp(load_tile(zero_tile(1, 4), values + at, 0)))
+    for at in range(whole, count, LANES):
+        store_first(values + at, exp(load_first(values + at, count - at, 0.0)), count - at)
+
+
+@Kernel
+def softmax_along_rows(window: Window, y: Floats, x: Floats, length: int) -> None:
+    """A work item is one row. Each stage is done for a block of rows, so that none waits for its own last result."""
+    block_rows = divide_round_up(_SOFTMAX_BLOCK, length)
+    for first in range(window.start, window.stop, block_rows):
+        start = first * length
+        stop = min(first + block_rows, window.stop) * length
+        for row in range(start, stop, length):
+            largest = _largest(x + row, length)
+            for at in range(0, length, LANES):
+                store_first(y + (row + at), load_first(x + (row + at), length - at, 0.0) - largest, length - at)
+        _exponentiate(y + start, stop - start)
+        for row in range(start, stop, length):
+            factor = 1.0 / _sum(y + row, length)
+            for at in range(0, length, LANES):
+                store_first(y + (row + at), load_first(y + (row + at), length - at, 0.0) * factor, length - at)
+
+
 @Kernel
 def along_rows(window: Window, y: Floats, x: Floats, length: int, kind: Normalization, epsilon: float) -> None:
-    """For a long last axis, which goes in the lanes. A work item is one row."""
+    """For a long last axis, which goes in the lanes, and any kind but SOFTMAX. A work item is one row."""
     for row in range(window.start, window.stop):
         source = x + row * length
         target = y + row * length
-        if _is_exponential(kind):
+        if kind == Normalization.LOG_SOFTMAX:
             largest = _largest(source, length)
             total = splat(0.0)
             for at in range(0, length, LANES):
-                power = exp(load_first(source + at, length - at, -INF) - largest)
-                if kind == Normalization.SOFTMAX:
-                    store_first(target + at, power, length - at)
-                total += power
-            if kind == Normalization.SOFTMAX:
-                source = target  # The powers are what is divided.
-                shift = 0.0
-                divisor = sum_lanes(total)
-            else:
-                shift = largest + log(sum_lanes(total))
-                divisor = 1.0
+                total += exp(load_first(source + at, length - at, -INF) - largest)
+            shift = largest + log(sum_lanes(total))
+            divisor = 1.0
         elif kind == Normalization.STANDARD:
-            shift = _mean(source, length)
+            shift = _sum(source, length) / f32(length)
             divisor = sqrt(_sum_of_squares(source, length, shift) / f32(length) + epsilon)
         else:
             shift = 0.0
@@ -105,7 +127,7 @@ def across_rows(window: Window, y: Floats, x: Floats, columns: Columns, kind: No
         source = x + start
         target = y + start
         total = splat(0.0)
-        if _is_exponential(kind):
+        if kind == Normalization.SOFTMAX or kind == Normalization.LOG_SOFTMAX:
             largest = splat(-INF)
             for at in range(columns.length):
                 largest = at_least(largest, gather(source + at * step, lane_stride, count))
