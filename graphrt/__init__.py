@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from graphrt.errors import BackendError, Error, FileError, GraphError, InputError
+from graphrt.garbage import collecting_later
 
 if TYPE_CHECKING:
     from graphrt import ops
@@ -61,7 +62,8 @@ if not TYPE_CHECKING:
             return import_module("importlib.metadata").version("graphrt")
         for module, names in _HOMES.items():
             if name in names:
-                return getattr(import_module(f"graphrt.{module}"), name)
+                with collecting_later():
+                    return getattr(import_module(f"graphrt.{module}"), name)
         raise AttributeError(f"module 'graphrt' has no attribute {name!r}")
 
     def __dir__() -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numbers
 import types
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, Literal, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
@@ -13,6 +13,7 @@ import numpy as np
 from graphrt.errors import GraphError, unknown
 
 REQUIRED: Any = object()
+_NUMBER = int | float | np.integer | np.floating
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -72,11 +73,20 @@ class Attribute:
     doc: str
     default: Any
     api_version: int = 1
+    _defaults: dict[object, Any] = field(default_factory=dict, compare=False, repr=False)
 
     def default_in(self, dialect: object) -> Any:
         if isinstance(self.default, ByDialect):
             return self.default.exceptions.get(str(dialect), self.default.usual)
         return self.default
+
+    def read_default(self, dialect: object) -> Any:
+        """Read once for each dialect, as most attributes of most ops are left out."""
+        if dialect not in self._defaults:
+            if (default := self.default_in(dialect)) is REQUIRED:
+                raise GraphError(f"attribute {self.name!r} is required")
+            self._defaults[dialect] = self.read(default)
+        return self._defaults[dialect]
 
     def read(self, value: object) -> Any:
         """`value` in its one canonical form: plain Python numbers, and tuples for lists."""
@@ -91,10 +101,13 @@ class Attribute:
         for rule in self.rules:
             if rule.on_list and not rule.holds(value):
                 raise self._wrong(value, f"a list that is {rule.text}")
-        return tuple(self._read_one(item, get_args(self.kind)[0], value) for item in value)
+        item_kind = get_args(self.kind)[0]
+        return tuple([self._read_one(item, item_kind, value) for item in value])
 
     def _read_one(self, item: Any, kind: Any, whole: object) -> Any:
         """`whole` is the attribute's value, of which `item` may be one entry."""
+        if kind is int or kind is float:
+            return self._read_number(item, kind, whole)
         if get_origin(kind) is Literal:
             options = get_args(kind)
             if not isinstance(item, str | int) or item not in options:
@@ -104,22 +117,21 @@ class Attribute:
             if not isinstance(item, numbers.Integral) or item not in (0, 1):
                 raise self._wrong(whole, "true or false")
             return bool(item)
-        if kind not in (int, float):
-            if not isinstance(item, kind):
-                raise self._wrong(whole, f"a {kind.__name__}")
-            return item
-        return self._read_number(item, kind, whole)
+        if not isinstance(item, kind):
+            raise self._wrong(whole, f"a {kind.__name__}")
+        return item
 
     def _read_number(self, item: Any, kind: Any, whole: object) -> Any:
-        is_number = isinstance(item, int | float | np.integer | np.floating) and not isinstance(item, bool)
+        is_number = isinstance(item, _NUMBER) and not isinstance(item, bool)
         if not (is_number and abs(item) <= _FLOAT32_MAX):
             raise self._wrong(whole, "a finite number" if kind is float else "a whole number")
         if kind is int and (item != int(item) or not -(2**63) <= item < 2**63):
             raise self._wrong(whole, "a whole number of at most 64 bits")
-        rules = [rule for rule in self.rules if not rule.on_list]
-        if not all(rule.holds(item) for rule in rules):
-            subject = "a value" if item is whole else "each value"
-            raise self._wrong(whole, f"{subject} {' and '.join(rule.text for rule in rules)}")
+        for rule in self.rules:
+            if not rule.on_list and not rule.holds(item):
+                subject = "a value" if item is whole else "each value"
+                conditions = " and ".join(each.text for each in self.rules if not each.on_list)
+                raise self._wrong(whole, f"{subject} {conditions}")
         return kind(item)
 
     def _wrong(self, value: object, expected: str) -> GraphError:
@@ -154,8 +166,5 @@ def read_attributes(declared: Mapping[str, Attribute], given: Mapping[str, objec
             raise GraphError(unknown("attribute", name, declared))
     values: dict[str, Any] = {}
     for name, attribute in declared.items():
-        value = given[name] if name in given else attribute.default_in(values.get("dialect"))
-        if value is REQUIRED:
-            raise GraphError(f"attribute {name!r} is required")
-        values[name] = attribute.read(value)
+        values[name] = attribute.read(given[name]) if name in given else attribute.read_default(values.get("dialect"))
     return values

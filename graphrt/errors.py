@@ -1,7 +1,6 @@
 """The errors a user can cause. Each names its cause and, where there is one, its place."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 from typing import Self
 
 
@@ -43,6 +42,8 @@ class BackendError(Error):
 
 def unknown(kind: str, name: object, known: Iterable[object]) -> str:
     """The message for a name that is not among the `known` ones, with the likeliest fix."""
+    from difflib import get_close_matches
+
     names = [str(option) for option in known]
     by_lower_case = {option.lower(): option for option in names}
     message = f"unknown {kind} {name!r}"

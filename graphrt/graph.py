@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
+from operator import attrgetter
 from os import PathLike
 from typing import Any, TypeVar, cast
 
@@ -31,6 +33,7 @@ class Graph:
                 raise GraphError(f"output {name!r} is a {type(tensor).__name__}, expected a named tensor{hint}")
         self.outputs = dict(outputs)
         ends = [*self.outputs.values(), *keep]
+        self._keeps = len(ends) > len(self.outputs)
         self.nodes = _nodes_behind(ends)
         """In an order in which they can run."""
         limits.check("nodes", len(self.nodes), "the graph has {} nodes")
@@ -70,6 +73,11 @@ class Graph:
     @cached_attribute
     def tensors(self) -> dict[str, Tensor]:
         return {name: tensor for tensor, name in self.tensor_names.items()} | self.outputs
+
+    @cached_attribute
+    def _readers(self) -> Counter[Tensor]:
+        """How often each tensor is read. Being an output counts."""
+        return Counter([*self.outputs.values(), *(tensor for node in self.nodes for tensor in node.operands)])
 
     def tensor(self, name: str) -> Tensor:
         if name not in self.tensors:
@@ -142,7 +150,7 @@ def _nodes_behind(tensors: Iterable[Tensor]) -> tuple[Node, ...]:
         if node is not None and node not in found:
             found.add(node)
             pending += node.operands
-    return tuple(sorted(found, key=lambda node: node.serial))
+    return tuple(sorted(found, key=attrgetter("serial")))
 
 
 def _unique_names(

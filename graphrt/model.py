@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from graphrt.backend.api import Backend, BackendUnusable
 from graphrt.backend.registry import Preference
 from graphrt.errors import Error, InputError, unknown
+from graphrt.garbage import collecting_later
 from graphrt.graph import Graph
 from graphrt.passes.cut import cut, with_shapes
 from graphrt.passes.score_steps import check_score_steps
@@ -156,6 +157,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_unlock_in_child)
 
 
+@collecting_later()
 def compile(
     graph: Graph,
     backend: str | Backend | Sequence[str | Backend] = "numba",

@@ -7,8 +7,7 @@ import functools
 import inspect
 import itertools
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, ParamSpec, Protocol, Self, TypeVar, dataclass_transform
 
@@ -34,17 +33,23 @@ class Site(NamedTuple):
 _site: ContextVar[Site | None] = ContextVar("site", default=None)
 
 
-@contextmanager
-def building(origin: str | None, name: str | None = None) -> Iterator[None]:
-    """Within this, new nodes and errors belong to a place in a file rather than to the calling Python line."""
-    token = _site.set(Site(origin, name))
-    try:
-        yield
-    except Error as error:
-        error.at(f"{origin}: node {name!r}" if origin and name else origin)
-        raise
-    finally:
-        _site.reset(token)
+class building:
+    """Within this, new nodes and errors belong to a place in a file rather than to the calling Python line.
+
+    It is entered for each node in each pass, and a generator would take three times as long.
+    """
+
+    def __init__(self, origin: str | None, name: str | None = None) -> None:
+        self._site = Site(origin, name)
+
+    def __enter__(self) -> None:
+        self._token = _site.set(self._site)
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        _site.reset(self._token)
+        if isinstance(error, Error):
+            origin, name = self._site
+            error.at(f"{origin}: node {name!r}" if origin and name else origin)
 
 
 def _current_site() -> Site:
@@ -208,6 +213,8 @@ class Node:
     @property
     def operands(self) -> list[Tensor]:
         """The inputs that were given."""
+        if None not in self.inputs:
+            return list(self.inputs)  # type: ignore[arg-type]
         return [tensor for tensor in self.inputs if tensor is not None]
 
     @property
@@ -290,6 +297,6 @@ class Node:
 
 def _look_alike(a: Tensor | None, b: Tensor | None) -> bool:
     """Whether `infer` could not tell them apart."""
-    if a is None or b is None:
+    if a is b or a is None or b is None:
         return a is b
     return a.value is b.value and a.shape == b.shape and a.dtype == b.dtype

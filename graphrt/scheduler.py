@@ -10,6 +10,7 @@ from graphrt.backend.joint import finish
 from graphrt.backend.registry import Preference
 from graphrt.errors import BackendError, Error
 from graphrt.folding import fold
+from graphrt.garbage import collecting_later
 from graphrt.graph import Graph
 from graphrt.op import Node
 from graphrt.passes.fold_affine import fold_affine
@@ -37,16 +38,19 @@ class Scheduler:
         self._options = options
         # What holds for any shape is done once, so that plans for different shapes share their weights.
         self.graph = self._fold(rewrite(graph), {})
-        known = {op for backend in (*preference.backends, *preference.on_host.backends) for op in backend.functions}
+        backends = *preference.backends, *preference.on_host.backends
         for node in self.graph.nodes:
-            if type(node.op) not in known:
+            if not any(type(node.op) in backend.functions for backend in backends):
                 preference.assign(node)  # Raises now what planning would raise later.
 
+    @collecting_later()
     @limits.counting_constants()
     def plan(self, shapes: Mapping[str, tuple[int, ...]]) -> Plan:
-        sized: dict[Tensor, Tensor] = {
-            self.graph.inputs[name]: Input(name, shape, self.graph.inputs[name].dtype) for name, shape in shapes.items()
-        }
+        sized: dict[Tensor, Tensor] = {}
+        for name, shape in shapes.items():
+            declared = self.graph.inputs[name]
+            if not declared.is_static:
+                sized[declared] = Input(name, shape, declared.dtype)
         graph = Graph(self._fold(self.graph, sized).outputs)
         if self._options.optimize:
             graph = self._specialise(graph)

@@ -85,7 +85,8 @@ class Tensor:
         if self.rank > _MOST_AXES:
             raise GraphError(f"{role} has {self.rank} axes; the most is {_MOST_AXES}")
         size = math.prod([dim or 1 for dim in self.shape if isinstance(dim, int)]) * self.dtype.itemsize
-        if size > 1024:  # Reading the limit for every small tensor would slow planning.
+        # Reading the limit for every small tensor, or wording an error for every large one, would slow planning.
+        if size > 1024 and size > limits.limit("tensor_bytes"):
             limits.check("tensor_bytes", size, f"{role} {show(self.shape)} takes {{}} bytes")
 
     def __repr__(self) -> str:

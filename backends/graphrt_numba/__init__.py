@@ -11,7 +11,7 @@ from graphrt import ops
 from graphrt.backend import Backend, fuse_epilogues, to_channels_last
 from graphrt.backend.function_helpers import create_if, create_loop
 from graphrt_numba.detection.fusion import fuse_suppression, post_process_bytes
-from graphrt_numba.discovery import all_functions
+from graphrt_numba.discovery import Functions
 from graphrt_numba.function import chain
 from graphrt_numba.layers.channel_order import join_channels
 from graphrt_numba.layers.fused import ActivatedGemm, ChannelsLast
@@ -29,7 +29,7 @@ from graphrt_numba.warm_up import warm_up
 
 backend = Backend(
     "numba",
-    functions=all_functions() | {ops.If: create_if(), ops.Loop: create_loop()},
+    functions=Functions({ops.If: create_if(), ops.Loop: create_loop()}),
     passes=(
         partial(to_channels_last, kind=ChannelsLast, own_rule=own_layouts),
         keep_in_bytes,

@@ -1,32 +1,41 @@
 """Finds the backend's functions and kernels by their folders, so that a new file needs no entry in any list."""
 
+import functools
 import pkgutil
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from importlib import import_module
 from types import ModuleType
 
 from graphrt import BackendError, Op
 from graphrt.backend import Factory
+from graphrt.backend.api import LazyFunctions
+from graphrt.backend.forks import loading_code
 from graphrt_numba.native import walk
 from graphrt_numba.native.kernel import Kernel
 
-_PARTS = ("common", "layers", "quantized", "detection")
+_PARTS = ("common", "layers", "detection", "quantized")
+"""In the order in which they are searched for an op."""
+
+_Table = dict[type[Op], Factory | Sequence[Factory]]
 
 
-def _modules_in(folder: str) -> Iterator[ModuleType]:
-    for part in _PARTS:
-        package = import_module(f"graphrt_numba.{part}.{folder}")
-        for found in pkgutil.walk_packages(package.__path__, prefix=f"{package.__name__}."):
-            yield import_module(found.name)
+def _modules_in(part: str, folder: str) -> Iterator[ModuleType]:
+    package = import_module(f"graphrt_numba.{part}.{folder}")
+    for found in pkgutil.walk_packages(package.__path__, prefix=f"{package.__name__}."):
+        yield import_module(found.name)
 
 
-def all_functions() -> dict[type[Op], Factory | Sequence[Factory]]:
-    """The `FUNCTIONS` tables of all modules in the `functions` folders, as one.
+@functools.cache
+def _functions_of(part: str) -> _Table:
+    """The `FUNCTIONS` tables of all modules in its `functions` folder, as one.
 
-    Two modules may list the same op, as for floats and for integers. Each must then refuse the other's nodes.
+    Two of them may list the same op, as for floats and for integers. Each must then refuse the other's nodes.
     """
     functions: dict[type[Op], list[Factory]] = {}
-    for module in _modules_in("functions"):
+    with loading_code:
+        modules = list(_modules_in(part, "functions"))
+    for module in modules:
         for op, factory in getattr(module, "FUNCTIONS", {}).items():
             factories = functions.setdefault(op, [])
             factories += [factory] if isinstance(factory, Factory) else factory
@@ -35,7 +44,32 @@ def all_functions() -> dict[type[Op], Factory | Sequence[Factory]]:
     return {op: factories[0] if len(factories) == 1 else factories for op, factories in functions.items()}
 
 
+class Functions(LazyFunctions):
+    """Those that are given, and those of all parts. A part is imported only if an op is in none before it."""
+
+    def __init__(self, given: _Table) -> None:
+        self._given = given
+
+    def __getitem__(self, op: type[Op]) -> Factory | Sequence[Factory]:
+        if op in self._given:
+            return self._given[op]
+        for part in _PARTS:
+            if op in _functions_of(part):
+                return _functions_of(part)[op]
+        raise KeyError(op)
+
+    def __iter__(self) -> Iterator[type[Op]]:
+        counts = Counter([*self._given, *(op for part in _PARTS for op in _functions_of(part))])
+        if repeated := [op.__name__ for op, count in counts.items() if count > 1]:
+            raise BackendError(f"two parts have functions for {', '.join(repeated)}, and only the first is asked")
+        return iter(counts)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
 def all_kernels() -> list[Kernel[...]]:
     """Those of the walk, and of all modules in the `kernels` folders."""
-    values = (value for module in (walk, *_modules_in("kernels")) for value in vars(module).values())
+    modules = [walk, *(module for part in _PARTS for module in _modules_in(part, "kernels"))]
+    values = (value for module in modules for value in vars(module).values())
     return list(dict.fromkeys(value for value in values if isinstance(value, Kernel)))

@@ -22,6 +22,11 @@ log = logging.getLogger("graphrt.backend")
 _word_at = ctypes.c_size_t.from_address
 
 
+def data_address(array: Array) -> int:
+    """NumPy's ABI has the data pointer first in the object. `array.ctypes.data` takes ten times as long."""
+    return _word_at(id(array) + object.__basicsize__).value
+
+
 class Buffer:
     """Where a tensor lies during a run: a C-contiguous array, which may be another one in the next run.
 
@@ -37,8 +42,7 @@ class Buffer:
 
     def point_to(self, array: Array) -> None:
         self.array = array
-        # NumPy's ABI has the data pointer first in the object. `array.ctypes.data` takes ten times as long.
-        self._address.value = _word_at(id(array) + object.__basicsize__).value
+        self._address.value = data_address(array)
 
 
 Run: TypeAlias = Callable[[], Sequence[Array] | None]
@@ -105,6 +109,10 @@ class Factory:
         return function
 
 
+class LazyFunctions(Mapping[type[Op], Factory | Sequence[Factory]]):
+    """A built-in backend's table that imports its factories when they are asked for, and so is not checked ahead."""
+
+
 Pass: TypeAlias = Callable[[Graph, Callable[[Node], bool]], Graph]
 """Rewrites a graph for one backend. The second argument tells whether a node is that backend's to rewrite."""
 
@@ -148,6 +156,10 @@ class Backend:
             raise BackendError(f"backend {self.name!r}: its memory is {self.memory!r}, expected a MemorySpace")
         if self.memory is not None and self.chain is not None:
             raise BackendError(f"backend {self.name!r} has `memory`, so it takes no `chain`: its queue joins the steps")
+        if not isinstance(self.functions, LazyFunctions):
+            self._check_functions()
+
+    def _check_functions(self) -> None:
         for op in self.functions:
             if not (isinstance(op, type) and issubclass(op, Op)):
                 raise BackendError(f"backend {self.name!r}: {op!r} is not an op class such as ops.BoxClip")

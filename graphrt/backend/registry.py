@@ -1,17 +1,22 @@
 """Finds backends through entry points, and gives each node to the first that accepts it."""
 
+from __future__ import annotations
+
 import functools
 import logging
 import textwrap
 from collections.abc import Sequence
-from importlib.metadata import EntryPoint, entry_points
-from typing import NamedTuple
+from importlib import import_module
+from typing import TYPE_CHECKING, NamedTuple
 
 from graphrt.backend.api import Backend, BackendUnusable, Factory
 from graphrt.backend.forks import loading_code
 from graphrt.errors import BackendError, Error, GraphError, unknown
 from graphrt.lazy import cached_attribute
 from graphrt.op import OPS, Node, Op
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint, EntryPoints
 
 ENTRY_POINT_GROUP = "graphrt.backends"
 DEFAULT = "numba"
@@ -24,8 +29,14 @@ _given_up: dict[str, object] = {}
 """The backends that a warning has been given about."""
 
 
+def _entry_points() -> EntryPoints:
+    from importlib.metadata import entry_points
+
+    return entry_points(group=ENTRY_POINT_GROUP)
+
+
 def backend_names() -> list[str]:
-    return sorted(entry_points(group=ENTRY_POINT_GROUP).names)
+    return sorted(_entry_points().names)
 
 
 @functools.cache
@@ -37,20 +48,22 @@ def find_backend(name: str) -> Backend:
         if with_option is None:
             raise BackendError(f"backend {name!r} takes no option, but got {option!r}")
         return with_option(option)
-    entry = _entry_point(name)
+    # Every start needs these two, and looking through all installed packages for them would take a tenth of it.
+    entry = None if name in (DEFAULT, FALLBACK) else _entry_point(name)
+    target = entry.value if entry else f"graphrt_{name}:backend"
     try:
         with loading_code:
-            backend = entry.load()
+            backend = entry.load() if entry else import_module(f"graphrt_{name}").backend
     except (Exception, SystemExit) as error:
         reason = error if isinstance(error, Error) else f"{type(error).__name__}: {error}"
-        raise BackendError(f"backend {name!r} ({entry.value}) failed to load: {reason}") from error
+        raise BackendError(f"backend {name!r} ({target}) failed to load: {reason}") from error
     if not isinstance(backend, Backend):
-        raise BackendError(f"backend {name!r}: {entry.value} is a {type(backend).__name__}, expected a Backend")
+        raise BackendError(f"backend {name!r}: {target} is a {type(backend).__name__}, expected a Backend")
     return backend
 
 
 def _entry_point(name: str) -> EntryPoint:
-    entries = list(entry_points(group=ENTRY_POINT_GROUP, name=name))
+    entries = list(_entry_points().select(name=name))
     if not entries:
         raise BackendError(unknown("backend", name, backend_names()))
     for entry in entries:
@@ -70,7 +83,7 @@ def _is_built_in(entry: EntryPoint) -> bool:
 def plugged_in_backends() -> dict[str, Backend | BackendError]:
     """Those of other packages, or why they do not load. Importing them declares their ops."""
     found: dict[str, Backend | BackendError] = {}
-    for entry in entry_points(group=ENTRY_POINT_GROUP):
+    for entry in _entry_points():
         if not _is_built_in(entry):
             try:
                 found[entry.name] = find_backend(entry.name)
@@ -149,12 +162,12 @@ class Preference:
             _warn_once(DEFAULT, why_missing, self.backends)
 
     @cached_attribute
-    def on_host(self) -> "Preference":
+    def on_host(self) -> Preference:
         """Who computes constants. The reference backend stands in for a device, even without fallback."""
         hosts = [backend for backend in self.backends if backend.memory is None]
         return Preference(hosts or FALLBACK, fallback=True) if len(hosts) < len(self.backends) else self
 
-    def without(self, failure: BackendUnusable) -> "Preference":
+    def without(self, failure: BackendUnusable) -> Preference:
         """The other backends, after a warning. Raises the failure if there is no going on without that one."""
         others = [backend for backend in self.backends if backend.name != failure.backend]
         if not self._fallback or failure.backend in (None, FALLBACK) or len(others) == len(self.backends):

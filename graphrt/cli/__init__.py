@@ -1,5 +1,6 @@
 """The `graphrt` command. Each subcommand is a thin shell over the Python API, which it imports only when run."""
 
+import atexit
 import gc
 import warnings
 from typing import Any
@@ -42,4 +43,6 @@ def main() -> None:
     """
     # Loading makes many objects and little garbage, so frequent collections would only slow the start.
     gc.set_threshold(200_000)
+    # Python's last collections would take a tenth of a short run, and all our files are closed by then.
+    atexit.register(gc.freeze)
     warnings.filterwarnings("ignore", module="PIL")  # Of large pictures and odd metadata, which are read all the same.

@@ -10,11 +10,13 @@ from graphrt.formats.fitting import as_size, for_one_picture_of
 from graphrt.formats.foreign import YAML_SUFFIXES, read_foreign
 from graphrt.formats.parameters import as_values
 from graphrt.formats.unsupported import without_missing
+from graphrt.garbage import collecting_later
 from graphrt.graph import Graph
 from graphrt.op import building
 from graphrt.passes.cut import cut
 
 
+@collecting_later()
 def load(
     path: str | PathLike[str],
     weights: str | PathLike[str] | None = None,

@@ -7,7 +7,6 @@ import os
 import shutil
 import stat
 import tempfile
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -80,7 +79,7 @@ def replacing(path: Path) -> Iterator[Path]:
                     shutil.copyfileobj(content, stream)
             return
         target = Path(os.path.realpath(path))
-        temporary = target.parent / f".graphrt-{uuid.uuid4().hex}"
+        temporary = target.parent / f".graphrt-{os.urandom(16).hex()}"
         try:
             make_private_like(temporary, target)
             yield temporary

@@ -25,7 +25,8 @@ def simplify(graph: Graph) -> Graph:
         if order == tuple(range(x.rank)):
             return x
         if (x, order) not in transposed:
-            transposed[x, order] = ops.Transpose(perm=order)(x)
+            is_as_it_was = x is node.operands[0] and node.op.perm == order
+            transposed[x, order] = node.outputs[0] if is_as_it_was else ops.Transpose(perm=order)(x)
         return transposed[x, order]
 
     return rewrite(graph, rule)

@@ -11,6 +11,7 @@ import numpy as np
 
 from graphrt import BackendError
 from graphrt.backend import Buffer
+from graphrt.backend.api import data_address
 from graphrt.lazy import cached_attribute
 from graphrt.tensor import Array
 from graphrt_numba.native.cache import Variant
@@ -23,6 +24,7 @@ _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 _ZERO = ctypes.c_int64(0)
 """The base of a pointer that is into no Buffer. Its offset is then the whole address."""
+_ZERO_ADDRESS = ctypes.addressof(_ZERO)
 
 _PROTOTYPE = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 4)
 """`failed = kernel(block, start, stop, thread)`"""
@@ -84,8 +86,8 @@ class Call:
             self._words.append(value)
         elif kind in POINTERS:
             self._places[len(self._words)] = value
-            start = value.base.ctypes.data if isinstance(value.base, np.ndarray) else 0
-            self._words += [ctypes.addressof(_ZERO), start + value.offset]
+            start = data_address(value.base) if isinstance(value.base, np.ndarray) else 0
+            self._words += [_ZERO_ADDRESS, start + value.offset]
         elif kind is float:
             self._words.append(_float32_word(value))
         elif is_record(kind):
@@ -112,7 +114,7 @@ class _DirectCall:
         # The native code has only addresses, so the call and its block must be kept alive here.
         self._call = call
         self._block = call.block({})
-        self._block_address = self._block.ctypes.data
+        self._block_address = data_address(self._block)
         self._function = _PROTOTYPE(call.address)
 
     def run(self) -> None:

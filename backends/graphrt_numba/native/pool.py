@@ -14,6 +14,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from graphrt.backend.api import data_address
 from graphrt.tensor import Array
 from graphrt_numba.native import walk
 from graphrt_numba.native.cache import Variant
@@ -111,7 +112,7 @@ class Job:
         for (call, block), its_chunks in zip(calls, chunks):
             row = [0] * walk.CALL_WORDS
             row[walk.CALL_KERNEL] = call.address
-            row[walk.CALL_ARGUMENTS] = block.ctypes.data
+            row[walk.CALL_ARGUMENTS] = data_address(block)
             row[walk.CALL_ITEMS] = call.work.items
             row[walk.CALL_CHUNKS] = its_chunks
             words += row
