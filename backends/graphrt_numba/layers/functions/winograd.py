@@ -18,8 +18,9 @@ from graphrt_numba.simd import LANES, TileShape
 _BLOCK_SQUARES = 25
 """Few enough to stay in cache, but enough to be worth reading all the weights."""
 _CACHED_WEIGHT_FLOATS = 1_000_000
-"""If there are more, a block is twice as large."""
+"""More come from memory for each block, which is then twice as large."""
 _FEWEST_BLOCK_TILES = 2
+"""Threads split the squares down to this, and only then the filters."""
 _STRIP_FLOATS = 6_000
 """What a strip's lines may take of the first-level cache."""
 _CACHE_LINE_FLOATS = 16

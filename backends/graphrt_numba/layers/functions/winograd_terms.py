@@ -50,6 +50,7 @@ def form_at(stride: int) -> Form:
         sums = [[(point, point)] for point in range(6)]
     else:
         inputs = 9
+        # Inputs 0-4 are the even ones, each with a weight of its own. Inputs 5-8 are the odd ones, and share weight 5.
         factors = np.zeros((6, 3))
         factors[:5, ::2] = _at_points((0, 1, -1, C), weights=2)
         factors[5, 1] = 1
@@ -79,6 +80,7 @@ def _transformed_weights(f: NativeFunction, conv: ConvolutionParams, width: int)
 
     def transform(source: Place, target: Place) -> list[Call]:
         rows = matrix_rows(table(factors), rows=MATRICES, length=conv.area)
+        # The tile kernel has a tile of each of our widths, so a group is exactly one of its panels.
         columns = Filters(source, zero_bias(filters=width, groups=groups), groups=groups, per_group=width)
         return [multiply_in_blocks(target, rows, columns, epilogue_of(), blocks=1)]
 

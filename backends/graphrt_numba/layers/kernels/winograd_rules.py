@@ -63,6 +63,8 @@ class Inside(NamedTuple):
 
 
 class _Source(NamedTuple):
+    """The vector at `at` in each line."""
+
     lines: Lines
     inside: Inside
     at: int
