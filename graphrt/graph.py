@@ -66,6 +66,8 @@ class Graph:
     @cached_attribute
     def node_names(self) -> dict[Node, str]:
         """A unique name for every node, in order; one without its own is called after its first output."""
+        if len({node.site.name for node in self.nodes} - {None, ""}) == len(self.nodes):  # As after any pass.
+            return {node: node.name for node in self.nodes}
         fallbacks = {node: self.tensor_names[node.outputs[0]] for node in self.nodes}
         names = _unique_names({}, {node: node.site.name for node in self.nodes}, fallbacks)
         return {node: names[node] for node in self.nodes}
@@ -73,6 +75,12 @@ class Graph:
     @cached_attribute
     def tensors(self) -> dict[str, Tensor]:
         return {name: tensor for tensor, name in self.tensor_names.items()} | self.outputs
+
+    @cached_attribute
+    def _bears_its_names(self) -> bool:
+        """Whether each node and each of their outputs has its unique name as its own."""
+        nodes_do = all(node.site.name == name for node, name in self.node_names.items())
+        return nodes_do and all(tensor.name == name for tensor, name in self.tensor_names.items() if tensor.node)
 
     @cached_attribute
     def _readers(self) -> Counter[Tensor]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import inspect
 import itertools
@@ -34,16 +33,19 @@ _site: ContextVar[Site | None] = ContextVar("site", default=None)
 
 
 class building:
-    """Within this, new nodes and errors belong to a place in a file rather than to the calling Python line.
-
-    It is entered for each node in each pass, and a generator would take three times as long.
-    """
+    """Within this, new nodes and errors belong to a place in a file rather than to the calling Python line."""
 
     def __init__(self, origin: str | None, name: str | None = None) -> None:
         self._site = Site(origin, name)
 
-    def __enter__(self) -> None:
+    def __enter__(self) -> Self:
         self._token = _site.set(self._site)
+        return self
+
+    def move_to(self, site: Site) -> None:
+        """For a loop over many nodes, as this is quicker than entering anew."""
+        self._site = site
+        _site.set(site)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         _site.reset(self._token)
@@ -149,14 +151,15 @@ class Op:
 
     def named(self, name: str | None) -> Self:
         """The same op, whose node will carry `name`."""
-        twin = copy.copy(self)
-        object.__setattr__(twin, "_node_name", name)
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _node_name=name)
         return twin
 
     def __call__(self: _Infers[_Inputs, _Outputs], *args: _Inputs.args, **kwargs: _Inputs.kwargs) -> _Outputs:
         op: Any = self
         site = _current_site()
-        site = Site(site.origin, getattr(op, "_node_name", None) or site.name)
+        if name := getattr(op, "_node_name", None):
+            site = Site(site.origin, name)
         inputs = list(args)
         if kwargs:
             open_roles = [parameter.name for parameter in op.input_parameters()][len(args) :]
@@ -195,7 +198,7 @@ class Node:
             self.inputs = tuple(x if x is None or isinstance(x, Tensor) else Constant(x) for x in inputs)
             while self.inputs and self.inputs[-1] is None:
                 self.inputs = self.inputs[:-1]
-            self.roles = self._match_roles()
+            self.roles = _roles(type(op), tuple([tensor is not None for tensor in self.inputs]))
             self._adopt(self._infer())
             for output in self.outputs:
                 output.check_size("its output")
@@ -251,20 +254,6 @@ class Node:
         # A node is made after those it reads, so this number orders any set of nodes.
         self.serial = next(self._serials)
 
-    def _match_roles(self) -> tuple[str, ...]:
-        """The name of `infer`'s parameter for each input."""
-        parameters = list(self.op.input_parameters())
-        if parameters and parameters[-1].kind is inspect.Parameter.VAR_POSITIONAL:
-            # `*inputs` takes all that remain, and at least one.
-            parameters += [parameters[-1]] * (len(self.inputs) - len(parameters))
-        given = self.inputs + (None,) * len(parameters)
-        missing = [p.name for p, tensor in zip(parameters, given) if tensor is None and p.default is p.empty]
-        if missing or len(self.inputs) > len(parameters):
-            expected = ", ".join(p.name if p.default is p.empty else f"{p.name}?" for p in parameters)
-            lack = f"; {missing[0]!r} is missing" if missing else ""
-            raise GraphError(f"got {len(self.operands)} input(s), expected ({expected}){lack}")
-        return tuple(parameter.name for parameter in parameters[: len(self.inputs)])
-
     def _infer(self) -> Any:
         while True:
             try:
@@ -293,6 +282,22 @@ class Node:
 
     def __repr__(self) -> str:
         return f"<{self.place}>"
+
+
+@functools.lru_cache(1024)
+def _roles(op: type[Op], are_given: tuple[bool, ...]) -> tuple[str, ...]:
+    """The name of `infer`'s parameter for each input."""
+    parameters = list(op.input_parameters())
+    if parameters and parameters[-1].kind is inspect.Parameter.VAR_POSITIONAL:
+        # `*inputs` takes all that remain, and at least one.
+        parameters += [parameters[-1]] * (len(are_given) - len(parameters))
+    padded = are_given + (False,) * len(parameters)
+    missing = [p.name for p, is_given in zip(parameters, padded) if not is_given and p.default is p.empty]
+    if missing or len(are_given) > len(parameters):
+        expected = ", ".join(p.name if p.default is p.empty else f"{p.name}?" for p in parameters)
+        lack = f"; {missing[0]!r} is missing" if missing else ""
+        raise GraphError(f"got {sum(are_given)} input(s), expected ({expected}){lack}")
+    return tuple(parameter.name for parameter in parameters[: len(are_given)])
 
 
 def _look_alike(a: Tensor | None, b: Tensor | None) -> bool:

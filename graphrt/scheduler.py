@@ -1,7 +1,7 @@
 """From a graph and input shapes to a plan: drop dead nodes, fold, run passes, assign backends, add transfers, lower."""
 
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Callable, Mapping
+from functools import cache, partial
 from typing import NamedTuple
 
 from graphrt import limits
@@ -104,16 +104,17 @@ class Scheduler:
     def _specialise(self, graph: Graph) -> Graph:
         """Let each backend rewrite the nodes that are its own."""
         for backend in self._preference.backends:
+            is_mine = cache(partial(self._owns, backend))  # Passes share the nodes that they leave alone.
             for backend_pass in backend.passes:
-                rewritten = self._run_pass(backend, backend_pass, graph)
+                rewritten = self._run_pass(backend, backend_pass, graph, is_mine)
                 if rewritten is not graph:
                     graph = simplify(rewritten)
         return rewrite(rewrite(graph, self._fold_constant), self._drop_idle_transpose)
 
-    def _run_pass(self, backend: Backend, backend_pass: Pass, graph: Graph) -> Graph:
+    def _run_pass(self, backend: Backend, backend_pass: Pass, graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
         culprit = f"a pass of backend {backend.name!r}"
         try:
-            rewritten = backend_pass(graph, partial(self._owns, backend))
+            rewritten = backend_pass(graph, is_mine)
         except Error:
             raise
         except Exception as error:

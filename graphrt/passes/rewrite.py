@@ -28,29 +28,30 @@ def rewrite(
     """
     new = dict(substitutes or {})
     first_serial = next(Node._serials)
-    names = graph.tensor_names
     old_readers = graph._readers
     readers: dict[Tensor, int] = {}
 
     def read_once(tensor: Tensor) -> bool:
         return readers.get(tensor) == 1
 
-    for old, name in graph.node_names.items():
-        if old.outputs[0] in new and all(tensor in new for tensor in old.outputs):
-            continue
-        # Nodes are shared with `graph` up to the first change. All later ones are made again, which keeps their order.
-        if not new and old.site.name == name and all(tensor.name == names[tensor] for tensor in old.outputs):
+    is_named = graph._bears_its_names
+    with building(None) as place:
+        for old, name in graph.node_names.items():
+            if old.outputs[0] in new and all(tensor in new for tensor in old.outputs):
+                continue
+            # Nodes are shared with `graph` up to the first change. All later ones are made again, to keep their order.
             node = old
-        else:
-            node = old.with_inputs(replaced(old.inputs, new), Site(old.site.origin, name))
-        with building(*node.site):
+            if new or not is_named:
+                site = old.site if is_named else Site(old.site.origin, name)
+                node = old.with_inputs(replaced(old.inputs, new), site)
+            place.move_to(node.site)
             result = rule(node, read_once) if rule else None
-        outputs = node.outputs if result is None else _checked(node, result, resizes)
-        for before, after in zip(old.outputs, outputs):
-            if after is not before:
-                after.name = after.name or names[before]
-                after = new.setdefault(before, after)
-            readers[after] = readers.get(after, 0) + old_readers[before]
+            outputs = node.outputs if result is None else _checked(node, result, resizes)
+            for before, after in zip(old.outputs, outputs):
+                if after is not before:
+                    after.name = after.name or graph.tensor_names[before]
+                    after = new.setdefault(before, after)
+                readers[after] = readers.get(after, 0) + old_readers[before]
     if not new and not graph._keeps:
         return graph
     inputs = [new.get(tensor, tensor) for tensor in graph.inputs.values()]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphrt.arithmetic import divide_round_up
+from graphrt.arithmetic import divide_round_up, round_up
 from graphrt.tensor import Array
 from graphrt_numba.common.functions.strided import View, copy, dense, fill
 from graphrt_numba.function import NOWHERE, NativeFunction, Place, table
@@ -66,6 +66,11 @@ def packed_bias(f: NativeFunction, operand: str, *, filters: int, groups: int = 
     """Filled up with zeros to whole panels, so a vector can be read at any multiple of LANES. It may be left out."""
     if f.input(operand) is NOWHERE:
         return zero_bias(filters=filters, groups=groups)
+    constant = f.input_tensor(operand)
+    if constant is not None and constant.value is not None:  # Setting up the copies would take ten times as long.
+        panels = np.zeros((groups, round_up(filters, choose_tile(filters).width)), np.float32)
+        panels[:, :filters] = constant.value.reshape(groups, filters)
+        return table(panels)
     bias = Unpacked(filters=filters, filter_stride=1, sizes=(), strides=(), groups=groups, group_stride=filters)
     return packed(f, operand, bias)
 
