@@ -52,7 +52,7 @@ def read_pieces(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
 
 
 def _joins_to_spare(graph: Graph) -> set[str]:
-    """They go by name, since a rewrite makes every node anew."""
+    """They go by name, since a rewrite may make any node anew."""
     needed_whole = set(graph.outputs.values())
     for node in graph.nodes:
         needed_whole.update(node.operands[1:] if methods.can_read_pieces(node) else node.operands)

@@ -46,7 +46,7 @@ _BAND_FLOATS = 40_000
 _FEWEST_BANDS = 3
 
 _SHORTEST_MEAN_PIECE = 4
-"""In channels. Every panel pays for starting each piece, so shorter ones are better copied together first."""
+"""In channels."""
 
 _STEPS_FOR_UPSAMPLED_SUMS = 2 * LANES
 """Writing a sum to an upsampled map and reading it back takes as long as so many multiply-adds for it."""
@@ -246,7 +246,10 @@ def can_read_pieces(node: Node) -> bool:
     join = node.operands[0].node if node.operands else None
     if not (join and isinstance(join.op, Join) and is_pointwise(node)):
         return False
-    return len(join.op.pieces) * _SHORTEST_MEAN_PIECE <= join.outputs[0].sizes[CHANNEL_AXIS]
+    # Every panel of filters pays for starting each piece, where a copy would pay once.
+    mean_piece = join.outputs[0].sizes[CHANNEL_AXIS] / len(join.op.pieces)
+    filters = node.outputs[0].room[CHANNEL_AXIS]
+    return mean_piece >= max(_SHORTEST_MEAN_PIECE, filters / (2 * LANES))
 
 
 def convolves_early(channels: int, growth: float) -> bool:
