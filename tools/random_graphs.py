@@ -186,6 +186,15 @@ class Builder(general.Builder):
         return self.layer(joined, self.pick(*_WIDTHS), self.pick(1, 1, 1, 3))
 
     @block
+    def padded_mean(self, x):
+        """A mean that counts its padding, as old PyTorch exports it."""
+        x = self.layer(x, self.pick(*_WIDTHS))
+        padded = self.expose(self.keep(self.node("Pad", x, self.ints(0, 0, 1, 1, 0, 0, 1, 1)), x.c, x.h + 2, x.w + 2))
+        stride = self.pick(1, 2)
+        y = self.node("AveragePool", padded, kernel_shape=[3, 3], strides=[stride] * 2)
+        return self.keep(y, x.c, (x.h - 1) // stride + 1, (x.w - 1) // stride + 1)
+
+    @block
     def top_down(self, x):
         """A feature pyramid's step: a coarse map is enlarged and joined with a fine one."""
         fine = self.layer(self.sized(x, 2, 40), self.pick(*_WIDTHS))
