@@ -129,6 +129,16 @@ def _slice_arguments(node: Node | None) -> list[list[int]] | None:
     return values if len(values) == 4 else None
 
 
+def _real_cuts(x: Tensor, arguments: list[list[int]]) -> list[tuple[int, int, int, int]]:
+    """A Slice's start, end, axis and step for each axis that it does not keep whole. TFLite lists those too."""
+    cuts = []
+    for start, end, axis, step in zip(*arguments):
+        size = x.shape[axis]
+        if not isinstance(size, int) or ops.Slice.taken(size, start, end, step) != range(size):
+            cuts.append((start, end, axis, step))
+    return cuts
+
+
 def _double_slice(node: Node) -> Tensor | None:
     """Two Slices along different axes."""
     second = _slice_arguments(node)
@@ -136,7 +146,10 @@ def _double_slice(node: Node) -> Tensor | None:
     first = _slice_arguments(source) if second else None
     if source is None or first is None or second is None:
         return None
-    starts, ends, axes, steps = (ours + theirs for ours, theirs in zip(first, second))
+    cuts = [*_real_cuts(source.operands[0], first), *_real_cuts(node.operands[0], second)]
+    if not cuts:
+        return None
+    starts, ends, axes, steps = zip(*cuts)
     if len({axis % node.outputs[0].rank for axis in axes}) < len(axes):
         return None
     return ops.Slice()(source.operands[0], *(Constant(values, INT64) for values in (starts, ends, axes, steps)))
