@@ -11,6 +11,8 @@ from graphrt import ops
 from graphrt.backend import Backend, fuse_epilogues, to_channels_last
 from graphrt.backend.function_helpers import create_if, create_loop
 from graphrt_numba.detection.fusion import fuse_suppression, post_process_bytes
+from graphrt_numba.detection.head_inputs import separate_head_inputs
+from graphrt_numba.detection.passing_cells import convolve_at_passing_cells
 from graphrt_numba.discovery import Functions
 from graphrt_numba.function import chain
 from graphrt_numba.layers.channel_order import join_channels
@@ -32,6 +34,7 @@ backend = Backend(
     functions=Functions({ops.If: create_if(), ops.Loop: create_loop()}),
     passes=(
         partial(to_channels_last, kind=ChannelsLast, own_rule=own_layouts),
+        separate_head_inputs,
         keep_in_bytes,
         merge_convolutions,
         fuse_quantized,
@@ -40,6 +43,7 @@ backend = Backend(
         join_channels,
         convolve_before_upsampling,
         partial(fuse_epilogues, kind=ChannelsLast, gemm_kind=ActivatedGemm),
+        convolve_at_passing_cells,
         fuse_separable,
         read_pieces,
         fuse_transformer_layers,

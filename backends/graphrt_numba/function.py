@@ -164,7 +164,7 @@ class NativeFunction(JointFunction):
 
     @staticmethod
     def finish_all(functions: Sequence["NativeFunction"]) -> None:
-        variants = [call.variant for function in functions for call in function.calls]
+        variants = [variant for function in functions for call in function.calls for variant in call.variants]
         with suppress(BackendUnusable):  # It happens again below, where the error can name a node.
             load([*variants, *walk_variants(functions[0].context.threads)])
         for function in functions:
@@ -172,7 +172,7 @@ class NativeFunction(JointFunction):
 
     def _load_kernels(self) -> None:
         with Blame(self.node, self.context.backend):
-            load(call.variant for call in self.calls)
+            load(variant for call in self.calls for variant in call.variants)
 
     def bind(self, inputs: Sequence[Buffer | None], outputs: Sequence[Buffer], scratch: Buffer) -> Run:
         self._load_kernels()

@@ -13,6 +13,7 @@ import numpy as np
 from PIL import Image
 
 import graphrt
+from bench import yolo11
 from bench.network_peers import onnx_peers
 from bench.startup import measure
 from bench.timing import interleaved, print_header, print_row
@@ -137,6 +138,7 @@ def run(models: Path, rounds: int) -> None:
     for threads in (1, 2):
         for size in (photo.size, (1920, 1280)):
             _yolox(models, np.asarray(photo.resize(size)), threads, rounds)
+    yolo11.run(models, np.asarray(photo.resize((1280, 720))), rounds)
     for layout in ("NCHW", "NHWC"):
         for objects in (5, 30):
             _tail(objects, layout, rounds)

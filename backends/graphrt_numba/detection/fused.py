@@ -1,11 +1,15 @@
 """Private detection ops, which this backend's passes put in."""
 
+import math
 from collections.abc import Sequence
+
+import numpy as np
 
 from graphrt import Op, Tensor, ops
 from graphrt.backend.channels_last import as_planar
 from graphrt.ops.post_process import PaddedDetections
 from graphrt_numba.common.wrapper import Wrapper
+from graphrt_numba.layers.fused import ChannelsLast
 from graphrt_numba.quantized.grid import Grid
 
 
@@ -33,6 +37,33 @@ class Suppressed(Wrapper, private=True):
     def passed_on(self, head_outputs: Sequence[Tensor]) -> Sequence[Tensor]:
         """Those that the NMS reads. The landmarks come last."""
         return head_outputs if self.has_landmarks else head_outputs[:-1]
+
+
+class PassingCells(Op, private=True):
+    """`[N, cells]`, with 1 where any of the cell's scores, which are along the last axis, is at least `floor`."""
+
+    floor: float
+
+    def infer(self, scores: Tensor) -> Tensor:
+        return Tensor((scores.sizes[0], math.prod(scores.sizes[1:-1])), np.dtype(np.uint8))
+
+
+class AtCells(Wrapper, private=True):
+    """A convolution whose result is right only at most `reach` cells away from one that is `passing`."""
+
+    layer: ChannelsLast
+    first_cell: int
+    """Where this map's cells begin in `passing`."""
+    reach: int
+    clears: bool
+    """The other cells are read too, though to no effect. They get zeros, as stale bytes could be slow denormals."""
+
+    @property
+    def label(self) -> str:
+        return self.layer.label
+
+    def infer(self, x: Tensor, weights: Tensor, bias: Tensor | None = None, passing: Tensor | None = None) -> Tensor:
+        return self.layer.infer(x, weights, bias)
 
 
 class PostProcessOfBytes(Wrapper, private=True):

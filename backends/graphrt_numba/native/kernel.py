@@ -70,6 +70,8 @@ class Call:
     def __init__(self, variant: Variant, work: Work) -> None:
         self.name = variant.function.__name__
         self.variant = variant
+        self.variants = [variant]
+        """With those that the kernel calls in turn."""
         self.work = work
         self._words: list[int] = []
         self._places: dict[int, Place] = {}

@@ -197,8 +197,11 @@ def _write_scores(rules: HeadRules, scores: Floats, objectness: Values, classes:
         while hits:
             label = first + lowest_bit(hits)
             hits = without_lowest_bit(hits)
-            score = _probability(rules, _value(classes, cell, label)) * factor if label != rules.background else 0.0
+            value = _value(classes, cell, label)
             replaces_best = rules.best_class_only and best >= 0
+            if label == rules.background or (replaces_best and value <= _value(classes, cell, best)):
+                continue  # Without the cost of a sigmoid.
+            score = _probability(rules, value) * factor
             if score > (scores[best] if replaces_best else rules.threshold):
                 if replaces_best:
                     scores[best] = 0.0
