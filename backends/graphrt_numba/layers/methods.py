@@ -37,6 +37,8 @@ _WINOGRAD_FEWEST_CHANNELS = {1: 8, 2: 16}
 """This and the next are by the stride. At stride 2 it saves less, and so can afford less."""
 _WINOGRAD_LEAST_USE = {1: 0.5, 2: 0.8}
 _WINOGRAD_FEWEST_SQUARES = 9
+_WINOGRAD_LEAST_WORK = 2_500
+"""Squares times channels times filters."""
 
 _SPREADING_CHANNELS_PER_PIXEL = 5
 """With more input channels than this for each pixel of a row, half an empty tile costs more than the copy."""
@@ -132,6 +134,8 @@ def _suits_winograd(conv: ConvolutionParams) -> bool:
     squares = divide_round_up(conv.down.out, SIDE) * divide_round_up(conv.across.out, SIDE)
     if squares < _WINOGRAD_FEWEST_SQUARES:
         return False  # The weights are four times as large, and too little would be done for reading them.
+    if squares * conv.depth * conv.filters < _WINOGRAD_LEAST_WORK:
+        return False  # Starting its many short loops would cost what it saves.
     # Squares at the edges overhang the map, and the last tile the squares. Enough of what is computed must be of use.
     computed_pixels = round_up(squares, SHORT_ROWS) * SIDE**2
     return conv.down.out * conv.across.out >= _WINOGRAD_LEAST_USE[stride] * computed_pixels

@@ -28,6 +28,7 @@ METHODS = {
     "3x3 at two strides": (SAME.replace(strides=[2, 1]), operands(size=40), {}, Method.TILES),
     "3x3 at stride 3": (SAME.replace(strides=[3, 3]), operands(size=60), {}, Method.TILES),
     "3x3 of few channels": (SAME, operands(channels=7), {}, Method.TILES),
+    "3x3 with little to do": (SAME, operands(channels=10, filters=10, size=12), {}, Method.TILES),
     "3x3 of a small map, in any batch": (SAME, operands(size=8, images=64), {}, Method.TILES),
     "3x3 with weights that change": (SAME, operands(), {"weights": Input("w", [32, 32, 3, 3])}, Method.TILES),
     "3x3 in groups": (SAME.replace(group=2), operands(groups=2), {}, Method.TILES),

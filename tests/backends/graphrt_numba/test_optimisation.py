@@ -103,7 +103,7 @@ WINOGRAD_LAYERS = {
     # The input's shape, the filters, the stride and the pads.
     "the narrowest": ([1, 8, 21, 50], 8, 1, [1, 1, 1, 1]),
     "threads share the filters": ([1, 19, 10, 11], 150, 1, [1, 1, 1, 1]),
-    "squares wholly in the padding": ([2, 9, 5, 2], 11, 1, [7, 9, 8, 13]),
+    "squares wholly in the padding": ([2, 9, 5, 2], 13, 1, [7, 9, 8, 13]),
     "stride 2": ([2, 16, 40, 64], 32, 2, [1, 1, 1, 1]),
     "stride 2, padded after": ([1, 21, 38, 46], 27, 2, [0, 0, 1, 1]),
     "stride 2, with inputs left over": ([3, 17, 48, 40], 50, 2, [0, 0, 0, 0]),

@@ -10,7 +10,7 @@ from graphrt_numba.layers.functions.winograd_terms import MATRICES, form_at, ter
 from graphrt_numba.layers.kernels.activations import Epilogue
 from graphrt_numba.layers.kernels.winograd import WINOGRAD_TILE_COSTS, winograd
 from graphrt_numba.layers.kernels.winograd_rules import MOST_LINES
-from graphrt_numba.layers.kernels.winograd_transforms import SIDE, Layout, Map, Squares
+from graphrt_numba.layers.kernels.winograd_transforms import CACHE_LINE_FLOATS, SIDE, Layout, Map, Squares
 from graphrt_numba.layers.methods import choose_tile
 from graphrt_numba.native.kernel import Work
 from graphrt_numba.simd import LANES, TileShape
@@ -23,7 +23,6 @@ _FEWEST_BLOCK_TILES = 2
 """Threads split the squares down to this, and only then the filters."""
 _STRIP_FLOATS = 6_000
 """What a strip's lines may take of the first-level cache."""
-_CACHE_LINE_FLOATS = 16
 _TRANSFORM_CYCLES = 4
 """For one vector of a plane or a sum."""
 
@@ -43,7 +42,7 @@ def _share_out(conv: ConvolutionParams, squares: int, tile: TileShape, threads: 
 
 def _staggered(floats: int) -> int:
     """An odd number of cache lines. Planes that far apart do not compete for the same few sets of the cache."""
-    return round_up(floats, 2 * _CACHE_LINE_FLOATS) + _CACHE_LINE_FLOATS
+    return round_up(floats, 2 * CACHE_LINE_FLOATS) + CACHE_LINE_FLOATS
 
 
 def _layout(conv: ConvolutionParams, squares: Squares, filters: int) -> Layout:

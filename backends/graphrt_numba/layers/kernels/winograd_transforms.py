@@ -11,10 +11,11 @@ from graphrt_numba.common.kernels.arithmetic import divide_round_up
 from graphrt_numba.common.kernels.vectors import fill_floats
 from graphrt_numba.layers.kernels.activations import Epilogue, activate_floats
 from graphrt_numba.layers.kernels.winograd_rules import MOST_LINES, Inside, Lines, Rule, lines_read, sweep
-from graphrt_numba.simd import LANES, Floats, inline, load_first, outlined, store_first
+from graphrt_numba.simd import LANES, Floats, inline, load_first, outlined, prefetch, store_first
 
 SIDE = 4
 """Of a square."""
+CACHE_LINE_FLOATS = 16
 
 
 class Map(NamedTuple):
@@ -185,9 +186,11 @@ def transform_outputs(
         # With all the filters, the pixels follow one another in `y` too.
         run = width * filters if filters == y.channels else filters
         for row in range(min(SIDE, y.height - strip.row)):
+            at = ((strip.image * y.height + strip.row + row) * y.width + strip.column) * y.channels + first_filter
+            for ahead in range(at, at + run, CACHE_LINE_FLOATS):  # Or the stores would all wait for memory at once.
+                prefetch(y.data + ahead)
             line = Lines(lines + row * layout.line_stride, floats, layout.filters)
             _outputs_across(pixels, rule, line, strip.squares, filters, bias + first_filter)
-            at = ((strip.image * y.height + strip.row + row) * y.width + strip.column) * y.channels + first_filter
             for done in range(0, width * filters, run):
                 _finish(y.data, at, pixels + done, run, epilogue)
                 at += y.channels
