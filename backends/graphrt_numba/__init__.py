@@ -15,9 +15,10 @@ from graphrt_numba.detection.head_inputs import separate_head_inputs
 from graphrt_numba.detection.passing_cells import convolve_at_passing_cells
 from graphrt_numba.discovery import Functions
 from graphrt_numba.function import chain
+from graphrt_numba.layers.chains import chain_layers
 from graphrt_numba.layers.channel_order import join_channels
 from graphrt_numba.layers.fused import ActivatedGemm, ChannelsLast
-from graphrt_numba.layers.fusion import fuse_separable, read_pieces
+from graphrt_numba.layers.fusion import read_pieces
 from graphrt_numba.layers.layout import own_layouts
 from graphrt_numba.layers.merging import merge_convolutions
 from graphrt_numba.layers.splitting import split_max_pools
@@ -44,8 +45,8 @@ backend = Backend(
         convolve_before_upsampling,
         partial(fuse_epilogues, kind=ChannelsLast, gemm_kind=ActivatedGemm),
         convolve_at_passing_cells,
-        fuse_separable,
         read_pieces,
+        chain_layers,
         fuse_transformer_layers,
         merge_transposes,
         fuse_suppression,

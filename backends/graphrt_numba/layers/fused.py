@@ -1,6 +1,10 @@
 """Private layers, which this backend's passes put in."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 from graphrt import Node, Op, Tensor, backend, ops
+from graphrt.op import Site
 from graphrt.passes.nodes import required_input
 from graphrt_numba.layers.pieces import Join
 
@@ -34,27 +38,35 @@ class ConvOfPieces(ChannelsLast, private=True):
         return super().infer(x, weights, bias)
 
 
-class Separable(Op, private=True):
-    """`pointwise(depthwise(x))`. The `weights`, `bias` and `residual` are the pointwise layer's."""
+class Link(NamedTuple):
+    """A layer of a `Chain`."""
 
-    depthwise: ChannelsLast
-    pointwise: ChannelsLast
+    op: ChannelsLast
+    positions: tuple[int | None, ...]
+    """Where its inputs are among the chain's. None for one that is left out, and for an `x` from the layer before."""
+
+
+class Chain(Op, private=True):
+    """Layers of which each reads the one before."""
+
+    links: Sequence[Link]
 
     @property
     def label(self) -> str:
-        return self.pointwise.label
+        return self.links[0].op.label
 
-    def infer(
-        self,
-        x: Tensor,
-        weights: Tensor,
-        bias: Tensor | None = None,
-        residual: Tensor | None = None,
-        depthwise_weights: Tensor | None = None,
-        depthwise_bias: Tensor | None = None,
-    ) -> Tensor:
-        between = self.depthwise.infer(x, depthwise_weights, depthwise_bias)
-        return self.pointwise.infer(between, weights, bias)
+    def layers(self, inputs: Sequence[Tensor]) -> list[Node]:
+        """The nodes that this one stands for. They are in no graph."""
+        nodes: list[Node] = []
+        for op, positions in self.links:
+            own = [None if position is None else inputs[position] for position in positions]
+            if nodes:
+                own[0] = nodes[-1].outputs[0]
+            nodes.append(Node(op, own, Site(None)))
+        return nodes
+
+    def infer(self, *inputs: Tensor) -> Tensor:
+        return Tensor(self.layers(inputs)[-1].outputs[0].shape)
 
 
 class ActivatedGemm(backend.ActivatedGemm, private=True):

@@ -3,37 +3,11 @@
 from collections.abc import Callable
 from typing import cast
 
-from graphrt import Graph, Node, Op
-from graphrt.passes.nodes import rebuilt, required_input
+from graphrt import Graph, Node
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt_numba.layers import methods
-from graphrt_numba.layers.fused import ChannelsLast, ConvOfPieces, Separable
+from graphrt_numba.layers.fused import ConvOfPieces
 from graphrt_numba.layers.pieces import Join
-
-
-def _has(graph: Graph, kind: type[Op]) -> bool:
-    return any(isinstance(node.op, kind) for node in graph.nodes)
-
-
-def fuse_separable(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
-    """Join a depthwise convolution and the pointwise one after it."""
-
-    def rule(node: Node, read_once: ReadOnce) -> Replacement:
-        if not isinstance(node.op, ChannelsLast):
-            return None
-        between = required_input(node, "x")
-        depthwise = between.node
-        if depthwise is None or not read_once(between) or not methods.runs_in_bands(depthwise, node):
-            return None
-        return rebuilt(
-            node,
-            Separable(depthwise=cast(ChannelsLast, depthwise.op), pointwise=node.op),
-            x=depthwise.input("x"),
-            depthwise_weights=depthwise.input("weights"),
-            depthwise_bias=depthwise.input("bias"),
-        ).outputs
-
-    return rewrite(graph, rule) if _has(graph, ChannelsLast) else graph
 
 
 def read_pieces(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:

@@ -4,8 +4,8 @@ While the graph is rewritten, in this order:
 
     choose_input_layout   NHWC, or one of two forms for a network's first layer
     convolves_early       whether it meets an upsampled part of its input while that is still small
-    runs_in_bands         whether it takes turns with the depthwise layer before it
     can_read_pieces       whether the Split, Concat or shuffle before it can go without copying
+    chains.py             whether it takes turns with the layers before it, on bands of rows
 
 Then, for each node that is left:
 
@@ -22,11 +22,10 @@ from enum import Enum, auto
 from graphrt import Node, Tensor, ops
 from graphrt.arithmetic import divide_round_up, round_up
 from graphrt.backend.params.sliding import ConvolutionParams, describe_convolution
-from graphrt.ops.convolution import SlidingAxis
 from graphrt.passes.dequantized import Dequantized
 from graphrt.passes.nodes import required_input
 from graphrt_numba.layers.fused import ChannelsLast, is_depthwise
-from graphrt_numba.layers.kernels import depthwise
+from graphrt_numba.layers.kernels import depthwise, depthwise_staged
 from graphrt_numba.layers.kernels.conv import TILE_COSTS
 from graphrt_numba.layers.kernels.winograd import SHORT_ROWS
 from graphrt_numba.layers.kernels.winograd_transforms import SIDE
@@ -43,9 +42,10 @@ _WINOGRAD_LEAST_WORK = 2_500
 _SPREADING_CHANNELS_PER_PIXEL = 5
 """With more input channels than this for each pixel of a row, half an empty tile costs more than the copy."""
 
-_BAND_FLOATS = 40_000
-"""A thread's share of a band, small enough to stay in its own cache beside the input and output."""
-_FEWEST_BANDS = 3
+_CROWDED_CHANNELS = 64
+"""With a multiple of this, one channel's floats of all pixels fall into a quarter of a cache's sets at most."""
+_WIDE_DEPTHWISE_COST = 0.9
+_CACHE_LINE_FLOATS = 16
 
 _SHORTEST_MEAN_PIECE = 4
 """In channels."""
@@ -69,6 +69,8 @@ class Method(Enum):
     """A 3x3 at stride 1 or 2, as smaller products between two transforms."""
     DEPTHWISE = auto()
     """Each channel on its own, with the window's width compiled in."""
+    DEPTHWISE_STAGED = auto()
+    """The same, from a copy of the rows that suits the cache better."""
     DEPTHWISE_ANY_WINDOW = auto()
     """The same for any window, by the kernel that also pools."""
 
@@ -80,6 +82,8 @@ def choose_method(conv: ConvolutionParams, *, reads_pieces: bool = False, is_opt
         return Method.SPREADING if _suits_spreading(conv) else Method.PHASES
     if conv.is_depthwise:
         # A tile's columns are the filters of one group, and here a group has only one.
+        if _suits_staged_depthwise(conv):
+            return Method.DEPTHWISE_STAGED
         return Method.DEPTHWISE if _fits_depthwise_kernel(conv) else Method.DEPTHWISE_ANY_WINDOW
     if reads_pieces:
         # Only the tile kernel is set up to read several maps.
@@ -110,8 +114,20 @@ def _fits_depthwise_kernel(conv: ConvolutionParams) -> bool:
     # The kernel looks for padding only in the outer half of a window.
     overhang = max(across.pad_before, across.reach - across.pad_before - across.size)
     # It has no partial tiles, and no partial vectors.
-    fills_a_tile = across.out >= min(depthwise.TILE_PIXELS) and conv.channels >= LANES
+    fills_a_tile = across.out >= min(depthwise.TILE_COSTS).rows and conv.channels >= LANES
     return is_compiled and overhang <= across.kernel // 2 and fills_a_tile
+
+
+def _suits_staged_depthwise(conv: ConvolutionParams) -> bool:
+    across = conv.across
+    is_compiled = across.kernel in depthwise_staged.TILES and across.stride in depthwise.STRIDES
+    is_dilated = conv.down.dilation > 1 or across.dilation > 1
+    if not is_compiled or is_dilated or conv.down.kernel > depthwise_staged.MOST_HEIGHT:
+        return False
+    if min(across.size, across.out) < depthwise_staged.SHORT_TILE.rows or conv.channels < LANES:
+        return False  # It has no partial tiles, and no partial vectors.
+    # The copy costs a tenth of a 5x5 layer, which is more than it gains where the pixels spread over the cache.
+    return conv.channels % _CROWDED_CHANNELS == 0 or not _fits_depthwise_kernel(conv)
 
 
 def has_window(conv: ConvolutionParams, size: int, stride: int) -> bool:
@@ -167,14 +183,26 @@ def choose_tile(filters: int, costs: Mapping[TileShape, float] = TILE_COSTS) -> 
     return min(costs, key=cost)
 
 
-def choose_depthwise_pixels(across: SlidingAxis) -> int:
-    """How many pixels of a row the depthwise kernel does at once."""
+def choose_depthwise_tile(conv: ConvolutionParams) -> TileShape:
+    """Its rows are adjacent pixels. A sum is the same in any."""
+    costs = dict(depthwise.TILE_COSTS)
+    wide = depthwise.WIDE_TILE
+    # The wide tile uses more of each cache line while it is there. Few channels stay in the cache anyway.
+    is_half_a_line = LANES < _CACHE_LINE_FLOATS
+    has_whole_panels = conv.channels > wide.width and conv.channels % wide.width == 0
+    if is_half_a_line and has_whole_panels and conv.across.kernel == depthwise.WIDE_TAPS.rows:
+        costs[wide] = _WIDE_DEPTHWISE_COST
+    return _cheapest_for_row(costs, conv.across.out)
 
-    def cost(pixels: int) -> int:
-        # The last tile is done whole, and each reads some two pixels more than it writes.
-        return divide_round_up(across.out, pixels) * (pixels + 2)
 
-    return min((pixels for pixels in depthwise.TILE_PIXELS if pixels <= across.out), key=cost)
+def choose_staged_tile(conv: ConvolutionParams) -> TileShape:
+    return _cheapest_for_row(dict.fromkeys(depthwise_staged.TILES[conv.across.kernel], 1.0), conv.across.out)
+
+
+def _cheapest_for_row(costs: Mapping[TileShape, float], pixels: int) -> TileShape:
+    """The last tile is done whole."""
+    fitting = [tile for tile in costs if tile.rows <= pixels]
+    return min(fitting, key=lambda tile: round_up(pixels, tile.rows) * costs[tile])
 
 
 class InputLayout(Enum):
@@ -220,26 +248,6 @@ def is_pointwise(node: Node) -> bool:
     if not isinstance(op, ops.Conv) or op.group > 1 or any(op.pads) or max(op.strides, default=1) > 1:
         return False
     return required_input(node, "weights").shape[2:] == (1, 1)
-
-
-def runs_in_bands(first: Node, second: Node) -> bool:
-    """Whether a depthwise layer and the pointwise one after it take turns, on bands of rows that stay in cache."""
-    if not (isinstance(first.op, ChannelsLast) and isinstance(first.op.layer, ops.Conv) and is_pointwise(second)):
-        return False
-    x = required_input(first, "x")
-    weights = required_input(first, "weights")
-    if not (x.is_static and weights.is_static):
-        return False
-    conv = describe_convolution(first.op.layer, first.op.as_layer_sees(x), weights)
-    if choose_method(conv) is not Method.DEPTHWISE:
-        return False  # Only that kernel can start in the middle of a map.
-    # A smaller map stays in cache anyway.
-    return conv.images * conv.down.out * conv.across.out * conv.channels >= _FEWEST_BANDS * _BAND_FLOATS
-
-
-def choose_band_rows(conv: ConvolutionParams, threads: int) -> int:
-    """For the depthwise layer of such a pair. Each thread has at least one row."""
-    return threads * max(1, _BAND_FLOATS // (conv.across.out * conv.channels))
 
 
 def can_read_pieces(node: Node) -> bool:

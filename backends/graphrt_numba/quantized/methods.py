@@ -9,7 +9,7 @@ from graphrt.passes.dequantized import Dequantized, WholeWeights
 from graphrt.tensor import FLOAT, Array
 from graphrt_numba.integer_simd import HAS_EXACT_QUADS, HAS_SATURATING_QUADS, Dot
 from graphrt_numba.layers.functions.matrices import has_plain_bias
-from graphrt_numba.layers.fused import ActivatedGemm, ChannelsLast, Separable, is_depthwise
+from graphrt_numba.layers.fused import ActivatedGemm, Chain, ChannelsLast, is_depthwise
 from graphrt_numba.layers.methods import has_window
 from graphrt_numba.quantized.fused import LargestBytes, Quantized, QuantizedPicture, Table
 from graphrt_numba.quantized.grid import dequantizer_of, grid_of, uniform_grid_of
@@ -147,6 +147,6 @@ def remark_on(node: Node) -> str | None:
     is_quantized = any(dequantizer_of(x) or (isinstance(x, Dequantized) and x.rank > 1) for x in node.operands)
     if not is_quantized or isinstance(node.op, ops.QuantizeLinear) or node.operands[0].dtype != FLOAT:
         return None
-    if isinstance(node.op, Separable):
+    if isinstance(node.op, Chain):
         return "float32: its input or its weights are not quantised as the integer kernels need"
     return f"float32: {why_float(node) or 'it was not optimised'}"

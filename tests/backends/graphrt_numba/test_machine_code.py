@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from graphrt_numba.layers.kernels import conv, depthwise, few_filters
+from graphrt_numba.layers.kernels import conv, depthwise, depthwise_staged, few_filters
 from graphrt_numba.native import cpu
 from graphrt_numba.simd import LANES
 from graphrt_numba.warm_up import variants
@@ -14,7 +14,8 @@ from support.machine_code import inner_loops
 VECTOR = r"\b[qv]\d+" if cpu.IS_ARM else rf"%{'zmm' if LANES == 16 else 'ymm'}\d+"
 MULTIPLY_ADD = r"\tfmla\tv\d+\.4s" if cpu.IS_ARM else rf"\tvfmadd\d+ps\t.*{VECTOR}"
 STORE = r"\tst(?:r|ur|p|1)\t.*\b[qv]\d+" if cpu.IS_ARM else rf"\tvmov[au]ps\t{VECTOR}, \S*\("
-HOT = [pair for pair in variants() if pair[0] in (conv.convolve, few_filters.convolve_few, depthwise.depthwise)]
+DEPTHWISE = (depthwise.narrow, depthwise.wide, depthwise_staged.five_wide, depthwise_staged.seven_wide)
+HOT = [pair for pair in variants() if pair[0] in (conv.convolve, few_filters.convolve_few, *DEPTHWISE)]
 
 pytestmark = pytest.mark.skipif(
     "GRAPHRT_LANES" in os.environ or not (cpu.IS_ARM or "+fma" in cpu.FEATURES),

@@ -9,7 +9,7 @@ import graphrt
 from fuzzing.guard_pages import GUARDED
 from graphrt import Constant, Graph, Input, ops
 from support import run_op
-from support.strategies import generators, normal, sizes
+from support.strategies import generators, normal
 
 RNG = np.random.default_rng(0)
 
@@ -121,15 +121,6 @@ def test_winograd_at_the_edges_of_maps_and_vectors(name, adds_last):
     y = ops.Add()(ops.Swish()(y), residual) if adds_last else ops.Swish()(ops.Add()(y, residual))
     _, step = optimised_steps(x, y)
     assert "winograd" in step.function.kernel
-
-
-@settings(max_examples=settings.default.max_examples // 4)
-@given(generators, st.sampled_from([16, 27, 64]), sizes, st.sampled_from([3, 5]), st.integers(1, 2))
-def test_depthwise_into_pointwise(rng, channels, filters, kernel, stride):
-    x = Input("x", [2, channels, 61 * stride, 67 * stride])
-    y = conv(ops.Swish()(conv(x, channels, kernel, channels, rng, strides=[stride] * 2)), filters + 1, rng=rng)
-    (step,) = optimised_steps(x, ops.LeakyRelu()(ops.Add()(y, Constant(normal(rng, *y.shape)))))
-    assert step.function.kernel == "depthwise + convolve"
 
 
 @pytest.mark.parametrize("filters", [1, 3, 5, 9, 13, 24, 40, 56])

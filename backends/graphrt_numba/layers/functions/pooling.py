@@ -4,16 +4,16 @@ from graphrt.arithmetic import divide_round_up
 from graphrt.backend.params.elementwise import Activation
 from graphrt.backend.params.sliding import PoolingParams
 from graphrt.ops.convolution import SlidingAxis
-from graphrt_numba.function import NOWHERE, NativeFunction, Place
+from graphrt_numba.function import NOWHERE, Place
 from graphrt_numba.layers.kernels.channelwise import Mode, Sliding, slide
-from graphrt_numba.native.kernel import Work
+from graphrt_numba.native.kernel import Call, Work
 from graphrt_numba.simd import LANES
 
 
-def add_pooling(f: NativeFunction, pool: PoolingParams, y: Place, x: Place) -> None:
+def pooling_call(pool: PoolingParams, y: Place, x: Place) -> Call:
     layer = pooling_layer(pool.down, pool.across, pool.channels, padding_counts=pool.padding_counts)
     mode = Mode.MAXIMUM if pool.takes_max else Mode.MEAN
-    f.add(slide(work_of_rows(layer, pool.images * pool.down.out, mode), mode, y, x, layer))
+    return slide(work_of_rows(layer, pool.images * pool.down.out, mode), mode, y, x, layer)
 
 
 def pooling_layer(down: SlidingAxis, across: SlidingAxis, channels: int, *, padding_counts: bool) -> Sliding:

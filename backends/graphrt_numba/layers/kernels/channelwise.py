@@ -45,7 +45,7 @@ class Sliding(NamedTuple):
     across: SlidingAxis
     channels: int
     weights: Floats
-    """[ky, kx, channel]. This and the bias go on far enough for a whole vector to be read at the last channels."""
+    """For `slide` [ky, kx, channel]. This and the bias go on for a whole vector to be read at the last channels."""
     bias: Floats
     padding_counts: bool
     """A mean takes the padding for zeros, rather than leaving it out."""

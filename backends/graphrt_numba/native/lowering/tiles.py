@@ -17,7 +17,7 @@ from graphrt_numba.native.lowering.intrinsics import (
     strided_addresses,
     vector_at,
 )
-from graphrt_numba.native.vector_types import I32, I64, VecType, broadcast, shuffle
+from graphrt_numba.native.vector_types import I8, I32, I64, VecType, broadcast, shuffle
 
 
 def _tile_addresses(builder: Any, kind: Any, pointer: Value, row_stride: Value) -> list[Value]:
@@ -101,18 +101,29 @@ def _add_row_products(builder: Any, tile: Tile, rows: Tile, index: Value, factor
 def _add_correlation(
     builder: Any, tile: Tile, taps: Tile, stride: Tile, source: Value, step: Value, *padded: Value
 ) -> list[Value]:
-    sums, reach = list(tile), (len(tile) - 1) * len(stride) + len(taps)
+    sums = list(tile)
+    vectors = tile.kind.vectors
+    width = taps.kind.rows
+    reach = (tile.kind.rows - 1) * len(stride) + width
+    # Hidden from LLVM, which would else scale the step in each address, at twice the price of an addition.
+    step_bytes = _after(builder, builder.mul(step, I64(4)), [])
     for at in range(reach):
         address = source
-        if padded and not len(taps) // 2 <= at < reach - len(taps) // 2:
+        if padded and not width // 2 <= at < reach - width // 2:
             first, stop, padding = padded
             is_inside = builder.icmp_unsigned("<", builder.sub(I64(at), first), builder.sub(stop, first))
             address = builder.select(is_inside, address, padding)
-        value = builder.load(vector_at(builder, address), align=4)
-        rows = [row for row in range(len(tile)) if 0 <= at - row * len(stride) < len(taps)]
-        for row in rows:
-            sums[row] = math_function("fmuladd")(builder, value, taps[at - row * len(stride)], sums[row])
-        source = _after(builder, builder.gep(source, [step]), [sums[row] for row in rows])
+        changed = []
+        for vector in range(vectors):
+            value = builder.load(vector_at(builder, address, vector * LANES), align=4)
+            for row in range(tile.kind.rows):
+                tap = at - row * len(stride)
+                if 0 <= tap < width:
+                    index = row * vectors + vector
+                    sums[index] = math_function("fmuladd")(builder, value, taps[tap * vectors + vector], sums[index])
+                    changed.append(sums[index])
+        moved = builder.gep(builder.bitcast(source, I8.as_pointer()), [step_bytes])
+        source = _after(builder, builder.bitcast(moved, source.type), changed)
     return sums
 
 
