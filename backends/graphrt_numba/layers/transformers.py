@@ -65,6 +65,11 @@ def _swap(rank: int) -> ops.Transpose:
     return ops.Transpose(perm=(*range(rank - 2), rank - 1, rank - 2))
 
 
+def _number_in(tensor: Tensor | None) -> float | None:
+    """Of a constant with one element."""
+    return None if tensor is None or tensor.value is None or tensor.value.size != 1 else float(tensor.value.item())
+
+
 def _unscaled(y: Tensor, absorbable: _Absorbable) -> tuple[Tensor, float]:
     """A tensor and a number whose product is `y`. The number may have come before a Transpose."""
     if transpose := absorbable(y, ops.Transpose):
@@ -76,10 +81,8 @@ def _unscaled(y: Tensor, absorbable: _Absorbable) -> tuple[Tensor, float]:
     x, number = scaling.operands
     if isinstance(scaling.op, ops.Mul) and number.value is None:
         x, number = number, x
-    if number.value is None or number.value.size != 1 or x.shape != y.shape:
-        return y, 1.0
-    factor = float(number.value.item())
-    if not 1 / _FARTHEST_SCALE < factor < _FARTHEST_SCALE:
+    factor = _number_in(number)
+    if factor is None or not 1 / _FARTHEST_SCALE < factor < _FARTHEST_SCALE or x.shape != y.shape:
         return y, 1.0
     return x, factor if isinstance(scaling.op, ops.Mul) else 1 / factor
 
@@ -120,8 +123,7 @@ def _attended(weights: Tensor, values: Tensor, absorbable: _Absorbable) -> Tenso
 
 def _deformable_attention(node: Node, absorbable: _Absorbable) -> Tensor | None:
     """GridSamples [N, C, query, point] of several maps, joined along the points, weighted, and summed over those."""
-    axes = node.input("axes") if isinstance(node.op, ops.ReduceSum) else None
-    if axes is None or axes.value is None or axes.value.tolist() not in ([-1], [3]):
+    if not isinstance(node.op, ops.ReduceSum) or _number_in(node.input("axes")) not in (-1, 3):
         return None
     product = absorbable(node.operands[0], ops.Mul)
     if product is None or product.outputs[0].rank != 4 or not product.outputs[0].is_static:
@@ -145,7 +147,8 @@ def _samplers_of(samples: Tensor, absorbable: _Absorbable) -> list[Node]:
     # `torch.stack` and `flatten` go by way of a fifth axis.
     if view := absorbable(samples, ops.Reshape) or absorbable(samples, ops.Unsqueeze):
         x = view.operands[0]
-        return _samplers_of(x, absorbable) if x.is_static and x.shape[:3] == samples.shape[:3] else []
+        keeps_points_last = x.is_static and x.rank >= 4 and x.shape[:3] == samples.shape[:3]
+        return _samplers_of(x, absorbable) if keeps_points_last else []
     concat = absorbable(samples, ops.Concat)
     if concat is None or concat.op not in (ops.Concat(axis=3), ops.Concat(axis=3 - samples.rank)):
         return []

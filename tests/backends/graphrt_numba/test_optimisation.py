@@ -70,6 +70,10 @@ AFTER_A_CONVOLUTION = {
     "shuffle": (shuffled, ["Gather"]),
     "split": (lambda y: ops.Concat(axis=1)(*ops.Split(axis=1, num_outputs=2)(y)[::-1]), ["Split", "Concat"]),
     "two slices": (lambda y: ops.Slice()(ops.Slice()(y, [1], [99], [2], [2]), [0], [9], [-3], [1]), ["Slice"]),
+    "two slices that list whole axes": (
+        lambda y: ops.Slice()(ops.Slice()(y, [1, 0], [99, 99], [2, 3], [2, 1]), [0, 1], [99, 99], [2, 3], [1, 2]),
+        ["Slice"],
+    ),
     "resize": (lambda y: ops.Resize(mode="linear")(y, None, Constant([1.0, 1, 2, 1.5])), ["Resize"]),
     "large pooling": (ops.MaxPool(kernel_shape=[5, 7], pads=[2, 3, 1, 3]), ["MaxPool", "MaxPool"]),
     "squeeze and excite": (lambda y: ops.Mul()(y, ops.ReduceMean()(y, [-1, 2])), ["GlobalAveragePool", "Mul"]),

@@ -1,4 +1,4 @@
-"""Transformer layers and merged Transposes: each pass fires, declines, and gives what the reference gives."""
+"""A transformer's layers, and the small steps between them. Each pass fires, declines, and agrees with NumPy."""
 
 import numpy as np
 import pytest
@@ -49,6 +49,10 @@ AFTER_A_PRODUCT = {
 def test_linear(follow, left):
     steps = steps_if_right(lambda x, other: follow(ops.MatMul()(x, constant(9, 20)), other), (2, 20, 9), (2, 20, 20))
     assert steps == ["MatMul", *left]
+
+
+def test_linear_of_no_depth():
+    assert steps_if_right(lambda x: ops.Add()(ops.MatMul()(x, constant(0, 20)), constant(20)), (3, 0)) == ["MatMul"]
 
 
 def attention(q, k, v):

@@ -28,7 +28,8 @@ from graphrt_numba.simd import (
 )
 
 FEW = 8
-_FEW_VECTORS = FEW * LANES
+_POSITIONS = FEW * LANES
+_LIST_FLOATS = 2 * _POSITIONS
 
 
 class Lookup(NamedTuple):
@@ -129,26 +130,29 @@ def top_k(
 @Kernel
 def top_few(window: Window, values: Floats, indices: Ints, x: Floats, columns: Columns, k: int) -> None:
     """For a `k` of up to FEW: an insertion sort that keeps only the best, of a vector of rows at once."""
-    best = stack_floats(_FEW_VECTORS)
-    best_at = stack_floats(_FEW_VECTORS)
+    # Each list has FEW vectors of values, and then their positions. They take turns: changing one in place would
+    # compile to masked stores, which are very slow on some cores.
+    best = stack_floats(_LIST_FLOATS)
+    before = stack_floats(_LIST_FLOATS)
     for item in range(window.start, window.stop):
         start, count, first = locate(columns, item)
         for at in range(columns.length):
             value = gather(x + (start + at), columns.column_stride, count)
             moving = value
             moving_at = splat(f32(at))
+            best, before = before, best
             for place in range(0, min(at, k) * LANES, LANES):
-                held = load(best + place)
-                held_at = load(best_at + place)
+                held = load(before + place)
+                held_at = load(before + (_POSITIONS + place))
                 gives_way = ~(value <= held) & (value == value)  # What is held is smaller, or a NaN against a number.
                 store(best + place, select(gives_way, moving, held))
-                store(best_at + place, select(gives_way, moving_at, held_at))
+                store(best + (_POSITIONS + place), select(gives_way, moving_at, held_at))
                 moving = select(gives_way, held, moving)
                 moving_at = select(gives_way, held_at, moving_at)
             if at < k:
                 store(best + at * LANES, moving)
-                store(best_at + at * LANES, moving_at)
+                store(best + (_POSITIONS + at * LANES), moving_at)
         for lane in range(min(count, LANES)):
             for place in range(k):
                 values[(first + lane) * k + place] = best[place * LANES + lane]
-                indices[(first + lane) * k + place] = int(best_at[place * LANES + lane])
+                indices[(first + lane) * k + place] = int(best[_POSITIONS + place * LANES + lane])
