@@ -8,7 +8,7 @@ from graphrt import Node, ops
 from graphrt.arithmetic import round_up
 from graphrt.backend import Context, Factory
 from graphrt.backend import function_helpers as helpers
-from graphrt.backend.params.pictures import PictureParams, picture_params
+from graphrt.backend.params.pictures import PictureParams, Taps, picture_params
 from graphrt.tensor import FLOAT, Array
 from graphrt_numba.detection.kernels import pictures
 from graphrt_numba.function import NativeFunction, table
@@ -18,6 +18,12 @@ from graphrt_numba.quantized.grid import Grid
 from graphrt_numba.simd import LANES
 
 _PLAIN_BYTES = Grid(scales=(1.0,), zero_point=0, dtype=np.dtype(np.uint8))
+
+
+def _weighing(taps: Taps) -> Taps:
+    """Without taps whose weights are all 0, as one of two is for a picture that keeps its size."""
+    used = taps.weights.any(axis=1)
+    return Taps(taps.positions[used], taps.weights[used])
 
 
 def _axis(offsets: Array, weights: Array) -> pictures.Axis:
@@ -57,22 +63,30 @@ def _prepare(p: PictureParams, node: Node, context: Context) -> NativeFunction:
     f = NativeFunction(node, context)
     images, height, width, _ = node.operands[0].sizes
     channels = 1 if p.op.channels == "grey" else 3
+    down_taps = _weighing(p.down)
+    across_taps = _weighing(p.across)
 
     # Only the rows that some tap reads are resized along x.
-    needed_rows, places = np.unique(p.down.positions, return_inverse=True)
+    needed_rows, numbers = np.unique(down_taps.positions, return_inverse=True)
+    numbers = numbers.reshape(down_taps.positions.shape)
     row_starts = np.add.outer(np.arange(images) * height, needed_rows).ravel() * 3 * width
-    across = _axis(3 * p.across.positions, p.across.weights)
-    floats_per_row = channels * across.padded
-    per_image = len(needed_rows) * floats_per_row
-    planes = f.scratch(images * per_image)
-    work = Work(len(row_starts), 2 * len(row_starts) * across.padded * across.taps)
-    f.add(pictures.resize_rows(work, planes, f.input(0), table(row_starts, np.int64), across, channels, p.rounding))
-
-    down = _axis(places.reshape(p.down.positions.shape) * floats_per_row, p.down.weights)
+    source = pictures.Source(
+        pixels=f.input(0),
+        starts=table(row_starts, np.int64),
+        rows=len(needed_rows),
+        images=images,
+        slots=1 << int(np.ptp(numbers, axis=0).max()).bit_length(),
+        channels=channels,
+        is_bgr=p.op.channels == "BGR",
+        rounding=p.rounding,
+    )
+    down = _axis(numbers, down_taps.weights)
+    across = _axis(3 * across_taps.positions, across_taps.weights)
     canvas = _canvas(f, p, channels)
-    work = Work(images * canvas.height, images * canvas.height * canvas.width * (down.taps + 1))
-    is_bgr = p.op.channels == "BGR"
-    f.add(pictures.resize_columns(work, canvas, planes, per_image, down, across, channels, is_bgr, p.rounding))
+    along_rows = 2 * len(row_starts) * across.padded * across.taps
+    work = Work(images * canvas.height, along_rows + images * canvas.height * canvas.width * (down.taps + 1))
+    scratch = f.per_thread(work, ints=source.slots + down.taps, floats=source.slots * channels * across.padded)
+    f.add(pictures.resize_picture(work, canvas, source, down, across, scratch))
     return f
 
 

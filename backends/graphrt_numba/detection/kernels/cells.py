@@ -15,18 +15,15 @@ that it gives are scattered to their cells.
 from typing import NamedTuple
 
 from graphrt_numba.common.kernels.arithmetic import divide_round_up
-from graphrt_numba.common.kernels.vectors import INF, copy_floats, fill_floats
+from graphrt_numba.common.kernels.vectors import copy_floats, fill_floats
+from graphrt_numba.detection.kernels.heads import any_at_least
 from graphrt_numba.native.kernel import Kernel
 from graphrt_numba.simd import (
-    LANES,
     Bytes,
     Floats,
     Ints,
     Window,
     inline,
-    lane_bits,
-    load,
-    load_first,
 )
 
 BLOCK_CELLS = 24
@@ -68,11 +65,7 @@ class Axis(NamedTuple):
 def mark_passing(window: Window, passing: Bytes, scores: Floats, classes: int, floor: float) -> None:
     """A work item is one cell, which may pass if any of its scores reaches the floor."""
     for cell in range(window.start, window.stop):
-        row = scores + cell * classes
-        passes = load_first(row, classes, -INF) >= floor
-        for at in range(LANES, classes, LANES):
-            passes |= load(row + min(at, classes - LANES)) >= floor
-        passing[cell] = int(lane_bits(passes) != 0)
+        passing[cell] = int(any_at_least(scores + cell * classes, classes, floor))
 
 
 @inline

@@ -115,6 +115,20 @@ def _probability(rules: HeadRules, value: float) -> float:
 
 
 @inline
+def any_at_least(values: Floats, count: int, floor: float) -> bool:
+    passes = load_first(values, count, NAN) >= floor
+    at = LANES
+    while at + 4 * LANES <= count:  # Unrolled by hand, as the compiler does none.
+        passes |= (load(values + at) >= floor) | (load(values + at + LANES) >= floor)
+        passes |= (load(values + at + 2 * LANES) >= floor) | (load(values + at + 3 * LANES) >= floor)
+        at += 4 * LANES
+    while at < count:
+        passes |= load(values + min(at, count - LANES)) >= floor
+        at += LANES
+    return lane_bits(passes) != 0
+
+
+@inline
 def _row_may_pass(field: Values, cell: int) -> bool:
     at = cell * field.cell_step
     if field.step == 1 and field.is_bytes and field.length >= BYTE_LANES:
@@ -122,11 +136,8 @@ def _row_may_pass(field: Values, cell: int) -> bool:
         return (
             hits | bytes_at_least(field.bytes + (at + field.length - BYTE_LANES), 0, 1, field.flip, int(field.floor))
         ) != 0
-    if field.step == 1 and not field.is_bytes and field.length >= LANES:
-        best = splat(-INF)
-        for index in range(0, field.length, LANES):
-            best = at_least(best, load(field.floats + (at + min(index, field.length - LANES))))
-        return lane_bits(best >= field.floor) != 0
+    if field.step == 1 and not field.is_bytes:
+        return any_at_least(field.floats + at, field.length, field.floor)
     passes = False
     for index in range(field.length):
         passes |= _stored(field, cell, index) >= field.floor
@@ -190,23 +201,26 @@ def _write_scores(rules: HeadRules, scores: Floats, objectness: Values, classes:
     """Those of one row, with 0 for what does not pass. Says whether any does."""
     factor = _probability(rules, _value(objectness, cell, 0)) if objectness.length else 1.0
     best = -1
+    floor = classes.floor
     _stage(scores, classes, cell)
     for first in range(0, rules.classes, LANES):
-        hits = lane_bits(load_first(scores + first, rules.classes - first, NAN) >= classes.floor)
+        hits = lane_bits(load_first(scores + first, rules.classes - first, NAN) >= floor)
         store_first(scores + first, splat(0.0), rules.classes - first)
         while hits:
             label = first + lowest_bit(hits)
             hits = without_lowest_bit(hits)
-            value = _value(classes, cell, label)
+            stored = _stored(classes, cell, label)
+            if label == rules.background or stored < floor:
+                continue
+            score = _probability(rules, _value(classes, cell, label)) * factor
             replaces_best = rules.best_class_only and best >= 0
-            if label == rules.background or (replaces_best and value <= _value(classes, cell, best)):
-                continue  # Without the cost of a sigmoid.
-            score = _probability(rules, value) * factor
             if score > (scores[best] if replaces_best else rules.threshold):
                 if replaces_best:
                     scores[best] = 0.0
                 scores[label] = score
                 best = label
+                if rules.best_class_only:  # A lower value cannot score more, so it needs no sigmoid.
+                    floor = stored
     return best >= 0
 
 

@@ -1,10 +1,15 @@
-"""Resizing 8-bit pictures: first the rows that are needed, into planes of floats, and then down those."""
+"""Resizing 8-bit pictures: first along the rows that are needed, into planes of floats, and then down those.
+
+A thread holds only the few resized rows that one row of the output reads. Each has a *slot*, which the row that comes
+so many rows later takes over.
+"""
 
 from typing import NamedTuple
 
 from graphrt.backend.params.pictures import LUMA_BLUE, LUMA_GREEN, LUMA_RED, Rounding
 from graphrt_numba.common.kernels.elements import quantized, store_first_bytes
-from graphrt_numba.common.kernels.vectors import scatter
+from graphrt_numba.common.kernels.scratch import Scratch, floats_of, ints_of
+from graphrt_numba.common.kernels.vectors import fill_floats, scatter
 from graphrt_numba.native.kernel import Kernel
 from graphrt_numba.simd import (
     LANES,
@@ -19,6 +24,7 @@ from graphrt_numba.simd import (
     inline,
     load,
     load_pixels,
+    outlined,
     splat,
     stack_floats,
     store,
@@ -33,6 +39,20 @@ class Axis(NamedTuple):
     taps: int
     length: int
     padded: int
+
+
+class Source(NamedTuple):
+    pixels: Bytes
+    starts: Ints
+    """Of the rows that are needed, for one image after another. The offsets of the axis `down` count these."""
+    rows: int
+    """Of those, for each image."""
+    images: int
+    slots: int
+    """A power of two."""
+    channels: int
+    is_bgr: bool
+    rounding: Rounding
 
 
 class Canvas(NamedTuple):
@@ -69,30 +89,28 @@ def _rounded(values: Vec, rounding: Rounding) -> Vec:
     return _to_8_bits(values) if rounding == Rounding.EACH_AXIS else values
 
 
-@Kernel
-def resize_rows(
-    window: Window, planes: Floats, pixels: Bytes, starts: Ints, across: Axis, channels: int, rounding: Rounding
-) -> None:
-    """A work item is the row at `starts[item]`. `planes` is [item, channel, padded], with red first."""
-    for item in range(window.start, window.stop):
-        row = pixels + starts[item]
-        target = planes + item * channels * across.padded
-        has_next = item + 1 < window.stop  # The rows ascend, so more bytes follow this one.
-        for column in range(0, across.padded, LANES):
-            first = second = third = splat(0.0)
-            for at in range(column, across.taps * across.padded, across.padded):
-                red, green, blue = load_pixels(row, across.offsets + at, has_next)
-                weights = load(across.weights + at)
-                if channels == 1:
-                    first += _to_8_bits(red * LUMA_RED + green * LUMA_GREEN + blue * LUMA_BLUE) * weights
-                else:
-                    first += red * weights
-                    second += green * weights
-                    third += blue * weights
-            store(target + column, _rounded(first, rounding))
-            if channels == 3:
-                store(target + (across.padded + column), _rounded(second, rounding))
-                store(target + (2 * across.padded + column), _rounded(third, rounding))
+@outlined
+def _resize_row(planes: Floats, x: Source, number: int, across: Axis) -> None:
+    """`planes` is [channel, padded], with red first."""
+    row = x.pixels + x.starts[number]
+    has_next = number + 1 < x.images * x.rows  # The rows ascend, so more bytes follow this one.
+    for column in range(0, across.padded, LANES):
+        first = second = third = splat(0.0)
+        at = column
+        for _ in range(across.taps):
+            red, green, blue = load_pixels(row, across.offsets + at, has_next)
+            weights = load(across.weights + at)
+            if x.channels == 1:
+                first += _to_8_bits(red * LUMA_RED + green * LUMA_GREEN + blue * LUMA_BLUE) * weights
+            else:
+                first += red * weights
+                second += green * weights
+                third += blue * weights
+            at += across.padded
+        store(planes + column, _rounded(first, x.rounding))
+        if x.channels == 3:
+            store(planes + (across.padded + column), _rounded(second, x.rounding))
+            store(planes + (2 * across.padded + column), _rounded(third, x.rounding))
 
 
 @inline
@@ -112,43 +130,56 @@ def _put(y: Canvas, at: int, values: Vec, count: int) -> None:
 
 @inline
 def _put_padding(y: Canvas, at: int, count: int, channel: int) -> None:
+    value = (y.pad_value - y.mean[channel]) * y.scale[channel]
+    if not y.is_bytes and y.pixel_step == 1:
+        fill_floats(y.floats + at, value, count)
+        return
     for done in range(0, count, LANES):
-        _put(y, at + done * y.pixel_step, splat((y.pad_value - y.mean[channel]) * y.scale[channel]), count - done)
+        _put(y, at + done * y.pixel_step, splat(value), count - done)
+
+
+@outlined
+def _put_blend(
+    y: Canvas, at: int, channel: int, planes: Floats, taps: Ints, down: Axis, length: int, rounding: Rounding
+) -> None:
+    """One channel of one row. `taps` says where in `planes` its resized rows are, and `down` starts at this row."""
+    mean = y.mean[channel]
+    scale = y.scale[channel]
+    for column in range(0, length, LANES):
+        total = splat(0.0)
+        for tap in range(down.taps):
+            term = load(planes + (taps[tap] + column)) * down.weights[tap * down.padded]
+            total += floor(term * 4.0) * 0.25 if rounding == Rounding.EACH_PRODUCT else term
+        _put(y, at + column * y.pixel_step, (_to_8_bits(total) - mean) * scale, length - column)
 
 
 @Kernel
-def resize_columns(
-    window: Window,
-    y: Canvas,
-    planes: Floats,
-    per_image: int,
-    down: Axis,
-    across: Axis,
-    channels: int,
-    is_bgr: bool,
-    rounding: Rounding,
-) -> None:
+def resize_picture(window: Window, y: Canvas, x: Source, down: Axis, across: Axis, scratch: Scratch) -> None:
     """A work item is one row of the output."""
+    slots = floats_of(scratch, window)
+    held = ints_of(scratch, window)  # Which row each slot has.
+    taps = held + x.slots
+    for slot in range(x.slots):
+        held[slot] = -1
     for item in range(window.start, window.stop):
         image, frame_row = divmod(item, y.height)
         row = frame_row - y.top
-        for channel in range(channels):
-            at = (image * channels * y.height + frame_row * y.pixel_step) * y.width + channel * y.channel_step
-            if not 0 <= row < down.length:
+        is_inside = 0 <= row < down.length
+        for tap in range(down.taps if is_inside else 0):
+            number = image * x.rows + down.offsets[tap * down.padded + row]
+            slot = number & (x.slots - 1)
+            taps[tap] = slot * x.channels * across.padded
+            if held[slot] != number:
+                _resize_row(slots + taps[tap], x, number, across)
+                held[slot] = number
+        for channel in range(x.channels):
+            at = (image * x.channels * y.height + frame_row * y.pixel_step) * y.width + channel * y.channel_step
+            if not is_inside:
                 _put_padding(y, at, y.width, channel)
                 continue
             _put_padding(y, at, y.left, channel)
             at += y.left * y.pixel_step
-            plane = 2 - channel if is_bgr else channel
-            source = planes + (image * per_image + plane * across.padded)
-            mean = y.mean[channel]
-            scale = y.scale[channel]
-            for column in range(0, across.length, LANES):
-                total = splat(0.0)
-                tap = row
-                for _ in range(down.taps):
-                    term = load(source + (down.offsets[tap] + column)) * down.weights[tap]
-                    total += floor(term * 4.0) * 0.25 if rounding == Rounding.EACH_PRODUCT else term
-                    tap += down.padded
-                _put(y, at + column * y.pixel_step, (_to_8_bits(total) - mean) * scale, across.length - column)
+            planes = slots + (2 - channel if x.is_bgr else channel) * across.padded
+            from_row = Axis(down.offsets, down.weights + row, down.taps, down.length, down.padded)
+            _put_blend(y, at, channel, planes, taps, from_row, across.length, x.rounding)
             _put_padding(y, at + across.length * y.pixel_step, y.width - y.left - across.length, channel)
