@@ -73,8 +73,8 @@ def _number_in(tensor: Tensor | None) -> float | None:
 def _unscaled(y: Tensor, absorbable: _Absorbable) -> tuple[Tensor, float]:
     """A tensor and a number whose product is `y`. The number may have come before a Transpose."""
     if transpose := absorbable(y, ops.Transpose):
-        x, factor = _unscaled(transpose.operands[0], absorbable)
-        return transpose.op(x), factor
+        x, earlier = _unscaled(transpose.operands[0], absorbable)
+        return transpose.op(x), earlier
     scaling = absorbable(y, ops.Mul) or absorbable(y, ops.Div)
     if scaling is None:
         return y, 1.0
