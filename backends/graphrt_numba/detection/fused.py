@@ -66,6 +66,20 @@ class AtCells(Wrapper, private=True):
         return self.layer.infer(x, weights, bias)
 
 
+class BinMeansAtCells(Op, private=True):
+    """Each of a cell's sides is the mean of `weights` under the softmax of its bins. It is 0 unless the cell passes."""
+
+    first_cell: int
+
+    @property
+    def label(self) -> str:
+        return "Softmax+Conv"
+
+    def infer(self, rows: Tensor, weights: Tensor, passing: Tensor) -> Tensor:
+        images, cells, values = rows.sizes
+        return Tensor((images, values // weights.sizes[1], cells, 1))
+
+
 class PostProcessOfBytes(Wrapper, private=True):
     """A DetectionPostProcess on bytes. An input that has no grid is floats."""
 

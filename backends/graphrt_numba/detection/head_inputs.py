@@ -1,7 +1,7 @@
 """Lets a PlainDecode read the class logits where the convolutions leave them.
 
 A YOLO export ends with `Concat(boxes, Sigmoid(Transpose(logits)), extras)`. The head gets those three apart instead.
-That saves three passes over all the scores, and shows `passing_cells.py` that the scores do not wait for the boxes.
+That saves three passes over all the scores, and shows `needs.py` that the scores do not wait for the boxes.
 """
 
 import itertools
@@ -23,18 +23,20 @@ def separate_head_inputs(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph
         x = node.operands[0]
         if not (x.is_static and x.nbytes and x.rank == 3 and read_once(x) and is_mine(node)):
             return None
-        return _never_joined(node.op, node) if isinstance(node.op, ops.Split) else _reading_logits(node.op, node)
+        if isinstance(node.op, ops.Split):
+            return _never_joined(node.op, node)
+        return _reading_logits(node.op, node, is_mine)
 
     if not any(isinstance(node.op, ops.PlainDecode) for node in graph.nodes):
         return graph
     return rewrite(graph, rule)
 
 
-def _rows_behind(columns: Tensor) -> Tensor | None:
+def rows_behind(columns: Tensor) -> Tensor | None:
     return columns.node.operands[0] if columns.node and columns.node.op == _SWAP else None
 
 
-def _reading_logits(op: ops.PlainDecode, node: Node) -> Sequence[Tensor] | None:
+def _reading_logits(op: ops.PlainDecode, node: Node, is_mine: Callable[[Node], bool]) -> Sequence[Tensor] | None:
     fields = ["box", "classes", "extras"] if op.extras else ["box", "classes"]
     if (op.layout, op.scores, list(op.contents)) != ("NCHW", "probabilities", ["+".join(fields)]):
         return None
@@ -48,9 +50,9 @@ def _reading_logits(op: ops.PlainDecode, node: Node) -> Sequence[Tensor] | None:
     boxes, scores, *extras = concat.operands
     if boxes.sizes[1] != 4 or sum(x.sizes[1] for x in extras) != op.extras:
         return None
-    if not (scores.node and isinstance(scores.node.op, ops.Sigmoid)):
+    if not (scores.node and isinstance(scores.node.op, ops.Sigmoid) and is_mine(scores.node) and is_mine(concat)):
         return None
-    logits = _rows_behind(scores.node.operands[0])
+    logits = rows_behind(scores.node.operands[0])
     if logits is None:
         return None
     head = op.replace(contents=fields, layout="NHWC", scores="logits")
@@ -59,7 +61,7 @@ def _reading_logits(op: ops.PlainDecode, node: Node) -> Sequence[Tensor] | None:
 
 def _never_joined(op: ops.Split, node: Node) -> list[Tensor] | None:
     """Older exports join each level's boxes and classes, then join the levels, and then split the two again."""
-    rows = _rows_behind(node.operands[0])
+    rows = rows_behind(node.operands[0])
     if rows is None or op.axis % 3 != 1:
         return None
     ends = itertools.accumulate((y.sizes[1] for y in node.outputs), initial=0)

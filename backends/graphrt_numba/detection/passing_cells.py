@@ -1,220 +1,85 @@
 """Computes a head's boxes, keypoints and mask coefficients only at the cells whose scores pass its threshold.
 
-A head reads nothing else of the other cells. The pass follows that *need* backwards from the head, as in a YOLOv8:
-
-    head  <-  decoding  <-  Concat of levels  <-  1x1 Conv  <-  3x3 Conv  <-  3x3 Conv  <-  the neck's map
-              the passing cells                   the same      the same      within 1      all, for the scores too
-
-It goes through each node that keeps the cells apart, and ends at a tensor that anything else reads. The convolutions on
-the way become `AtCells`. The other nodes cost little, and still do all cells.
+`needs.py` finds the nodes for which that is enough. Of those, the convolutions and the softmax over a box's bins are
+replaced. The others cost little, and still do all cells.
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, cast
+from collections.abc import Callable
+from typing import cast
 
 from graphrt import Graph, Node, Tensor, ops
-from graphrt.backend.layout import ELEMENTWISE
+from graphrt.backend.params.elementwise import Activation
 from graphrt.backend.params.heads import head_params, least_passing_value
-from graphrt.backend.params.sliding import ConvolutionParams, convolution_params
-from graphrt.ops.heads import HEADS, Head
+from graphrt.ops.heads import HEADS
 from graphrt.passes.nodes import rebuilt
 from graphrt.passes.rewrite import replaced
-from graphrt.tensor import FLOAT
-from graphrt_numba.detection.fused import AtCells, PassingCells
+from graphrt_numba.detection.fused import AtCells, BinMeansAtCells, PassingCells
+from graphrt_numba.detection.head_inputs import rows_behind
+from graphrt_numba.detection.needs import Need, as_layer_of_cells, needs_of_nodes, same_size_convolution
 from graphrt_numba.layers.fused import ChannelsLast
-
-_VIEWS = (ops.Flatten, ops.Reshape, ops.Squeeze, ops.Unsqueeze)
 
 _FEWEST_PRODUCTS_PER_CELL = 2000
 """With less to save than this, listing the cells and clearing the others would cost as much."""
 _LARGEST_FLOOR = 1e38
-
-
-class _Need(NamedTuple):
-    """Element i of an image's tensor is needed if cell `first + i // step % cells` of `scores` passes."""
-
-    scores: Tensor
-    first: int
-    cells: int
-    step: int
-    reach: int = 0
-    """Or a cell so near to it. Only a map that a convolution reads has a reach."""
-
-
-_Needs = dict[Tensor, _Need | None]
-"""None is for a tensor of which all is needed."""
+"""An attribute must be finite."""
 
 
 def convolve_at_passing_cells(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
     heads = [node for node in graph.nodes if isinstance(node.op, HEADS)]
-    if len(heads) != 1 or not is_mine(heads[0]) or not all(map(_is_plain, heads[0].operands)):
+    if len(heads) != 1 or not is_mine(heads[0]):
         return graph
-    (head,) = heads
-
-    needs: _Needs = dict.fromkeys(graph.outputs.values())
-    layers: dict[Node, _Need] = {}
-    for node in reversed(graph.nodes):
-        need = _need_of_outputs(node, needs)
-        of_inputs: Mapping[int, _Need] = {}
-        if node is head:
-            of_inputs = _head_needs(head)
-        elif need and (conv := _as_same_map(node, need)) and is_mine(node):
-            layers[node] = need
-            of_inputs = {0: _widened(need, conv)}
-        elif need and not need.reach:
-            of_inputs = _passed_back(node, need)
-        for position, x in enumerate(node.operands):
-            asked = of_inputs.get(position)
-            needs[x] = _united(needs.get(x, asked), asked)
-
+    needs = needs_of_nodes(graph, heads[0], is_mine)
+    layers = {node: need for node, need in needs.items() if as_layer_of_cells(node, need)}
+    passing = {scores: _passing(heads[0], scores) for scores in dict.fromkeys(need.scores for need in needs.values())}
     products = sum(need.cells * math.prod(node.operands[1].sizes) for node, need in layers.items())
-    cells = sum(math.prod(scores.sizes[1:-1]) for scores in {need.scores for need in layers.values()})
-    if not layers or products < _FEWEST_PRODUCTS_PER_CELL * cells:
+    if products <= _FEWEST_PRODUCTS_PER_CELL * sum(marks.sizes[1] for marks in passing.values()):
         return graph
-    return _with_layers_at_cells(graph, head, layers)
 
-
-def _is_plain(x: Tensor) -> bool:
-    return x.is_static and x.nbytes > 0 and x.dtype == FLOAT and x.rank >= 3
-
-
-def _head_needs(head: Node) -> dict[int, _Need]:
-    """By the inputs' positions. Each level's scores must have a tensor to themselves."""
-    op = cast(Head, head.op)
-    gate = "objectness" if "objectness" in "+".join(op.contents) else "classes"
-    background_passes_all = gate == "classes" and op.background_label >= 0
-    if op.layout != "NHWC" or gate not in op.contents or background_passes_all:
-        return {}
-    needs = {}
-    for position, x in enumerate(head.operands):
-        place_in_level = position % len(op.contents)
-        scores = head.operands[position - place_in_level + op.contents.index(gate)]
-        if x is not scores and x.sizes[:-1] == scores.sizes[:-1]:
-            needs[position] = _Need(scores, first=0, cells=math.prod(x.sizes[1:-1]), step=x.sizes[-1])
-    return needs
-
-
-def _united(one: _Need | None, other: _Need | None) -> _Need | None:
-    """What two readers of a tensor need together."""
-    if one is None or other is None or one._replace(reach=other.reach) != other:
-        return None
-    return one._replace(reach=max(one.reach, other.reach))
-
-
-def _need_of_outputs(node: Node, needs: _Needs) -> _Need | None:
-    """That of the first output, if all of a Split's parts are needed at the same cells."""
-    need = needs.get(node.outputs[0])
-    if need is None or not all(map(_is_plain, node.outputs)):
-        return None
-    if len(node.outputs) == 1:
-        return need
-    axis = _axis_of_cells(node.outputs[0], need)
-    return need if axis and all(needs.get(y) == _along(y, axis, need) for y in node.outputs) else None
-
-
-def _axis_of_cells(x: Tensor, need: _Need) -> int | None:
-    """It is never the first, which has the images."""
-    for axis in range(1, x.rank):
-        if x.sizes[axis] == need.cells and math.prod(x.sizes[axis + 1 :]) == need.step:
-            return axis
-    return None
-
-
-def _along(x: Tensor, axis: int, need: _Need) -> _Need:
-    """The need of a tensor that has the cells along this axis."""
-    return need._replace(cells=x.sizes[axis], step=math.prod(x.sizes[axis + 1 :]))
-
-
-def _same_size_convolution(node: Node) -> ConvolutionParams | None:
-    op = node.op
-    if not (type(op) is ChannelsLast and isinstance(op.layer, ops.Conv)):
-        return None
-    if not _is_plain(node.operands[0]) or node.operands[1].value is None:
-        return None
-    conv = convolution_params(op, node)
-    keeps_size = all(axis.stride == 1 and axis.out == axis.size for axis in (conv.down, conv.across))
-    return conv if keeps_size and conv.groups == 1 and not (conv.planar_input or conv.has_residual) else None
-
-
-def _as_same_map(node: Node, need: _Need) -> ConvolutionParams | None:
-    """A convolution whose pixels, in and out, are the cells."""
-    conv = _same_size_convolution(node)
-    is_map = conv and need.step == conv.filters and need.cells == conv.down.size * conv.across.size
-    return conv if is_map else None
-
-
-def _widened(need: _Need, conv: ConvolutionParams) -> _Need:
-    """What the convolution needs of its input."""
-    beyond = max(max(axis.pad_before, axis.pad_after) for axis in (conv.down, conv.across))
-    return need._replace(step=conv.channels, reach=need.reach + beyond)
-
-
-def _passed_back(node: Node, need: _Need) -> dict[int, _Need]:
-    """What a node needs of its inputs, by their positions. Of those that are left out, it needs all."""
-    op = node.op
-    x = node.operands[0]
-    y = node.outputs[0]
-    if isinstance(op, ELEMENTWISE):
-        return {position: need for position, operand in enumerate(node.operands) if operand.shape == y.shape}
-    if not _is_plain(x) or x.sizes[0] != y.sizes[0]:
-        return {}
-    if isinstance(op, _VIEWS):
-        return {0: need}
-    axis = _axis_of_cells(y, need)
-    if axis is None:
-        return {}
-    if isinstance(op, ops.Transpose):
-        order = op.order(x.rank)
-        return {0: _along(x, order[axis], need)} if order[0] == 0 else {}
-    if isinstance(op, ops.Concat):
-        return _concat_needs(node.operands, axis, need, joins_cells=op.axis % y.rank == axis)
-    return {0: _along(x, axis, need)} if _leaves_alone(node, axis) else {}
-
-
-def _concat_needs(parts: Sequence[Tensor], axis: int, need: _Need, *, joins_cells: bool) -> dict[int, _Need]:
-    if not all(map(_is_plain, parts)):
-        return {}
-    needs = {}
-    first = need.first
-    for position, part in enumerate(parts):
-        needs[position] = _along(part, axis, need)._replace(first=first)
-        first += part.sizes[axis] if joins_cells else 0
-    return needs
-
-
-def _leaves_alone(node: Node, axis: int) -> bool:
-    """Whether the node neither moves nor mixes the places along this axis, or the images."""
-    op = node.op
-    y = node.outputs[0]
-    if isinstance(op, ops.Softmax):
-        return op.axis % y.rank not in (0, axis)
-    if isinstance(op, ops.Split | ops.Slice):
-        steps = node.input("steps")
-        goes_forward = steps is None or (steps.value is not None and bool((steps.value > 0).all()))
-        return goes_forward and node.operands[0].sizes[axis] == y.sizes[axis]
-    conv = _same_size_convolution(node)  # A 1x1 layer weighs the bins of a box's sides.
-    return conv is not None and conv.area == 1 and axis < 3
-
-
-def _with_layers_at_cells(graph: Graph, head: Node, layers: Mapping[Node, _Need]) -> Graph:
-    """Not by `rewrite`, which would reach a box's layers before the scores that they must now wait for."""
-    floor = least_passing_value(head_params(head.op, head).rules)
-    finding = PassingCells(floor=min(max(floor, -_LARGEST_FLOOR), _LARGEST_FLOOR)).named(f"{head.name}:passing")
-    passing = {scores: finding(scores) for scores in dict.fromkeys(need.scores for need in layers.values())}
+    # Not by `rewrite`, which would reach a box's layers before the scores that they must now wait for.
     read_whole = {x for node in graph.nodes if node not in layers for x in node.operands}
     new: dict[Tensor, Tensor] = {}
-    for node in graph.nodes:
-        inputs = replaced(node.inputs, new)
-        if need := layers.get(node):
-            layer = cast(ChannelsLast, node.op)
-            op = AtCells(layer=layer, first_cell=need.first, reach=need.reach, clears=node.outputs[0] in read_whole)
-            changed = rebuilt(node.with_inputs(inputs), op, passing=passing[need.scores])
-        elif any(x in new for x in node.operands):
-            changed = node.with_inputs(inputs)
-        else:
-            continue
-        for before, after in zip(node.outputs, changed.outputs):
-            after.name = before.name
-            new[before] = after
+    for old in graph.nodes:
+        node = old.with_inputs(replaced(old.inputs, new)) if any(x in new for x in old.operands) else old
+        need = needs.get(old)
+        if need and old in layers:
+            layer = cast(ChannelsLast, old.op)
+            op = AtCells(layer=layer, first_cell=need.first, reach=need.reach, clears=old.outputs[0] in read_whole)
+            node = rebuilt(node, op, passing=passing[need.scores])
+        elif need and (rows := _rows_of_bins(node, need, is_mine)):
+            inputs = [rows, node.operands[1], passing[need.scores]]
+            node = Node(BinMeansAtCells(first_cell=need.first), inputs, node.site)
+        if node is not old:
+            for before, after in zip(old.outputs, node.outputs):
+                after.name = before.name
+                new[before] = after
     return Graph({name: new.get(y, y) for name, y in graph.outputs.items()}, inputs=list(graph.inputs.values()))
+
+
+def _passing(head: Node, scores: Tensor) -> Tensor:
+    floor = least_passing_value(head_params(head.op, head).rules)
+    op = PassingCells(floor=min(max(floor, -_LARGEST_FLOOR), _LARGEST_FLOOR))
+    return op.named(f"{head.name}:passing")(scores)
+
+
+def _rows_of_bins(node: Node, need: Need, is_mine: Callable[[Node], bool]) -> Tensor | None:
+    """`[N, cells, sides * bins]`, if the node is the 1x1 Conv that weighs the softmax of those rows' bins."""
+    conv = same_size_convolution(node)
+    if conv is None or conv.area * conv.filters != 1 or len(node.operands) > 2 or conv.activation != Activation():
+        return None
+    x = node.operands[0]
+    images, sides, cells, bins = x.sizes
+    if (need.cells, need.step, need.reach) != (cells, 1, 0):
+        return None
+    axes = [0, 1, 2, 3]  # Where those four are in `x`, which goes back through the graph.
+    softmax_axes = []
+    while x.node and isinstance(x.node.op, ops.Transpose | ops.Softmax) and is_mine(x.node):
+        if isinstance(x.node.op, ops.Transpose):
+            axes = [x.node.op.order(4)[axis] for axis in axes]
+        else:
+            softmax_axes.append(axes.index(x.node.op.axis % 4))
+        x = x.node.operands[0]
+    if softmax_axes != [3] or axes != [0, 1, 3, 2] or not (x.node and isinstance(x.node.op, ops.Reshape)):
+        return None
+    columns = x.node.operands[0]
+    return rows_behind(columns) if columns.shape == (images, sides * bins, cells) else None

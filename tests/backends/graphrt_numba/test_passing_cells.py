@@ -11,13 +11,14 @@ from support.strategies import normal
 LEVELS = (12, 16), (6, 8)
 CELLS = sum(height * width for height, width in LEVELS)
 CLASSES = 3
-BINS = 8
+BINS = 10
 
 
 class Network:
     """Each level has an input of features, and one of class logits so that a test can choose the cells that pass."""
 
-    def __init__(self, images=1):
+    def __init__(self, images=1, softmax_axis=1):
+        self.softmax = ops.Softmax(axis=softmax_axis)
         self.rng = np.random.default_rng(0)
         self.images = images
         self.features = [Input(f"x{at}", [images, 17, *size]) for at, size in enumerate(LEVELS)]
@@ -41,7 +42,7 @@ class Network:
 
     def boxes(self, bins):
         by_side = ops.Transpose(perm=[0, 2, 1, 3])(ops.Reshape()(bins, [self.images, 4, BINS, -1]))
-        means = ops.Conv()(ops.Softmax(axis=1)(by_side), np.arange(BINS, dtype=np.float32).reshape(1, -1, 1, 1))
+        means = ops.Conv()(self.softmax(by_side), np.arange(BINS, dtype=np.float32).reshape(1, -1, 1, 1))
         distances = ops.Reshape()(means, [self.images, 4, -1])
         before, after = ops.Split(axis=1, num_outputs=2)(distances)
         centres = ops.Add()(normal(self.rng, 2, CELLS), ops.Sub()(after, before))
@@ -102,6 +103,14 @@ def test_older_exports_that_join_boxes_and_classes_first():
     both = net.columns([ops.Concat(axis=1)(*pair) for pair in zip(net.branches(4 * BINS), net.logits)])
     graph = net.export(*ops.Split(axis=1)(both, [4 * BINS, CLASSES]))
     assert layers_at_cells(graph, net.inputs(0.01)) == 6
+
+
+@pytest.mark.parametrize(("softmax_axis", "is_joined"), [(1, True), (2, False)])
+def test_the_softmax_over_bins_joins_its_convolution(softmax_axis, is_joined):
+    net = Network(softmax_axis=softmax_axis)
+    graph = net.export(net.columns(net.branches(4 * BINS)))
+    assert layers_at_cells(graph, net.inputs(0.01)) == 6
+    assert any(step.op == "Softmax+Conv" for step in graphrt.compile(graph).plan().steps) == is_joined
 
 
 def test_a_head_that_reads_maps():

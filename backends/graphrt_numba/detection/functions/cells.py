@@ -13,7 +13,7 @@ from graphrt.ops.convolution import SlidingAxis
 from graphrt.passes.nodes import required_input
 from graphrt_numba.common.functions.shortened import Shortened
 from graphrt_numba.common.functions.strided import fill
-from graphrt_numba.detection.fused import AtCells, PassingCells
+from graphrt_numba.detection.fused import AtCells, BinMeansAtCells, PassingCells
 from graphrt_numba.detection.kernels import cells
 from graphrt_numba.function import NativeFunction
 from graphrt_numba.layers.functions import sliding
@@ -106,4 +106,24 @@ def _at_cells(node: Node, context: Context) -> NativeFunction:
     return f
 
 
-FUNCTIONS = {PassingCells: Factory(_passing_cells), AtCells: Factory(_at_cells)}
+def _bin_means(node: Node, context: Context) -> NativeFunction:
+    f = NativeFunction(node, context)
+    rows, weights, passing = node.operands
+    images, sides, count, _ = node.outputs[0].sizes
+    f.add(fill(f.output(), images * sides * count))
+    for image in range(images):
+        call = cells.bin_means(
+            Work(count, cycles=count * rows.sizes[2]),
+            y=f.output() + image * sides * count,
+            rows=f.input("rows") + image * count * rows.sizes[2],
+            weights=f.input("weights"),
+            passing=f.input("passing") + (image * passing.sizes[1] + cast(BinMeansAtCells, node.op).first_cell),
+            cells=count,
+            sides=sides,
+            bins=weights.sizes[1],
+        )
+        f.add(call)
+    return f
+
+
+FUNCTIONS = {PassingCells: Factory(_passing_cells), AtCells: Factory(_at_cells), BinMeansAtCells: Factory(_bin_means)}

@@ -15,15 +15,21 @@ that it gives are scattered to their cells.
 from typing import NamedTuple
 
 from graphrt_numba.common.kernels.arithmetic import divide_round_up
-from graphrt_numba.common.kernels.vectors import copy_floats, fill_floats
+from graphrt_numba.common.kernels.vectors import INF, copy_floats, exp, fill_floats
 from graphrt_numba.detection.kernels.heads import any_at_least
 from graphrt_numba.native.kernel import Kernel
 from graphrt_numba.simd import (
+    LANES,
     Bytes,
     Floats,
     Ints,
     Window,
+    at_least,
     inline,
+    load_first,
+    max_lanes,
+    splat,
+    sum_lanes,
 )
 
 BLOCK_CELLS = 24
@@ -125,3 +131,28 @@ def scatter_cells(window: Window, y: Floats, rows: Floats, cells: Ints, channels
     """A work item is one listed cell."""
     for item in range(window.start, window.stop):
         copy_floats(y + cells[item] * channels, rows + item * channels, channels)
+
+
+@inline
+def _bin_mean(logits: Floats, weights: Floats, bins: int) -> float:
+    largest = splat(-INF)
+    for at in range(0, bins, LANES):
+        largest = at_least(largest, load_first(logits + at, bins - at, -INF))
+    top = max_lanes(largest)
+    total = moment = splat(0.0)
+    for at in range(0, bins, LANES):
+        shares = exp(load_first(logits + at, bins - at, -INF) - top)
+        total += shares
+        moment += shares * load_first(weights + at, bins - at, 0.0)
+    return sum_lanes(moment) / sum_lanes(total)
+
+
+@Kernel
+def bin_means(
+    window: Window, y: Floats, rows: Floats, weights: Floats, passing: Bytes, cells: int, sides: int, bins: int
+) -> None:
+    """From one image's `rows[cell, side, bin]` to `y[side, cell]`. A work item is one cell."""
+    for cell in range(window.start, window.stop):
+        if passing[cell]:
+            for side in range(sides):
+                y[side * cells + cell] = _bin_mean(rows + (cell * sides + side) * bins, weights, bins)
