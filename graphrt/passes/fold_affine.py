@@ -65,9 +65,10 @@ def _with_affines_before(op: ops.Conv, conv: Node, may_absorb: Callable[[Tensor]
 
     filters, depth, *_ = weights.sizes
     grouped = np.asarray(weights.value).reshape(op.group, filters // op.group, depth, math.prod(weights.sizes[2:]))
-    scale, shift = (np.resize(values, (op.group, 1, depth, 1)) for values in (scale, shift))
-    term = (grouped * shift).sum(axis=(2, 3)).ravel() + (bias[0].value if bias else 0)
-    return op.named(conv.name)(x, Constant((grouped * scale).reshape(weights.sizes)), Constant(term))
+    by_channel = (op.group, 1, depth, 1)
+    term = (grouped * np.resize(shift, by_channel)).sum(axis=(2, 3)).ravel() + (bias[0].value if bias else 0)
+    factor = (grouped * np.resize(scale, by_channel)).reshape(weights.sizes)
+    return op.named(conv.name)(x, Constant(factor), Constant(term))
 
 
 def is_moderate(scale: ArrayLike, shift: ArrayLike) -> bool:
