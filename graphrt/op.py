@@ -198,7 +198,8 @@ class Node:
             self.inputs = tuple(x if x is None or isinstance(x, Tensor) else Constant(x) for x in inputs)
             while self.inputs and self.inputs[-1] is None:
                 self.inputs = self.inputs[:-1]
-            self.roles = _roles(type(op), tuple([tensor is not None for tensor in self.inputs]))
+            kind: type = type(op)
+            self.roles = _roles(kind, tuple([tensor is not None for tensor in self.inputs]))
             self._adopt(self._infer())
             for output in self.outputs:
                 output.check_size("its output")

@@ -35,7 +35,8 @@ from graphrt.lazy import cached_attribute
 from graphrt.memory.planner import aligned, allocate
 from graphrt.tensor import Array
 from graphrt_numba.common.kernels.scratch import Scratch
-from graphrt_numba.native.kernel import Call, Place, Work
+from graphrt_numba.native.cache import Variant
+from graphrt_numba.native.kernel import Call, Filling, Place, Work
 from graphrt_numba.native.loading import load
 from graphrt_numba.native.pool import Job, walk_variants
 
@@ -50,7 +51,7 @@ NOWHERE = Place(None)
 _INT_BYTES = 8
 _FLOAT_BYTES = 4
 
-_prepared: WeakKeyDictionary[Tensor, dict[Hashable, Array]] = WeakKeyDictionary()
+_prepared: WeakKeyDictionary[Tensor, dict[Hashable, Filling]] = WeakKeyDictionary()
 
 
 def table(values: ArrayLike, dtype: type = np.float32) -> Place:
@@ -66,6 +67,7 @@ class NativeFunction(JointFunction):
         self.node = node
         self.context = context
         self.calls: list[Call] = []
+        self._fillings: list[Filling] = []
         self.counts_at: Operand = -1
         """The output that says how many rows there are in those whose number depends on the data."""
         self.trim: Callable[[Sequence[Array], Array], list[Array]] | None = None
@@ -128,8 +130,8 @@ class NativeFunction(JointFunction):
     ) -> Place:
         """`count` floats that the calls `fill(input, target)` derive from an input, such as packed weights.
 
-        For a constant that happens now, and all plans share the result under `key`; otherwise in each run.
-        Only a constant can have a `transform`, which comes first.
+        For a constant that happens once, before the function is bound, and all plans share the result under `key`;
+        otherwise in each run. Only a constant can have a `transform`, which comes first.
         """
         tensor = self.input_tensor(operand)
         if tensor is None or tensor.value is None:
@@ -140,10 +142,10 @@ class NativeFunction(JointFunction):
         if key not in known:
             source = transform(tensor.value) if transform else tensor.value
             array = allocate(count * _FLOAT_BYTES)
-            for call in fill(Place(source), Place(array)):
-                call.from_python()()
-            known[key] = array
-        return Place(known[key])
+            known.setdefault(key, Filling(array, fill(Place(source), Place(array))))
+        filling = known[key]
+        self._fillings.append(filling)
+        return Place(filling.array, filling=filling)
 
     def input_position(self, operand: Operand) -> int:
         return self._position("input", operand, [parameter.name for parameter in self.node.op.input_parameters()])
@@ -164,18 +166,24 @@ class NativeFunction(JointFunction):
 
     @staticmethod
     def finish_all(functions: Sequence["NativeFunction"]) -> None:
-        variants = [variant for function in functions for call in function.calls for variant in call.variants]
+        variants = [variant for function in functions for variant in function._variants()]
         with suppress(BackendUnusable):  # It happens again below, where the error can name a node.
             load([*variants, *walk_variants(functions[0].context.threads)])
         for function in functions:
-            function._load_kernels()
+            function._finish()
 
-    def _load_kernels(self) -> None:
+    def _variants(self) -> list[Variant]:
+        calls = [*(call for filling in self._fillings for call in filling.calls_left), *self.calls]
+        return [variant for call in calls for variant in call.variants]
+
+    def _finish(self) -> None:
         with Blame(self.node, self.context.backend):
-            load(variant for call in self.calls for variant in call.variants)
+            load(self._variants())
+            for filling in self._fillings:
+                filling.finish()
 
     def bind(self, inputs: Sequence[Buffer | None], outputs: Sequence[Buffer], scratch: Buffer) -> Run:
-        self._load_kernels()
+        self._finish()
         return _Walk([_BoundFunction(self, inputs, outputs, scratch)])
 
 

@@ -128,7 +128,7 @@ def _long_job(models: Path, photo: Image.Image) -> None:
         for first, count in ((0, 1_000), (1_000, 10_000)):
             for number in range(first, count):
                 os.link(f"{folder}/{number % 50}.jpg", pictures / f"{number}.jpg")
-            seconds, megabytes = measure([*command, pictures, "--output", f"{folder}/found.json"])
+            seconds, _, megabytes = measure([*command, pictures, "--output", f"{folder}/found.json"])
             print(f"| {count:,} | {seconds:.1f} | {megabytes:.0f} |")
 
 

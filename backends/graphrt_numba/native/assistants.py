@@ -9,11 +9,10 @@ and `multiprocessing` would run the program's main script again. It talks in lin
 
 It finds the variant by working out the symbols itself. So if its sources or settings differ from ours, it finds none.
 
-Nothing waits for an assistant. Whatever none has delivered when its turn comes is compiled here, so one that is slow,
-fails or is killed costs only time, and an error in a kernel is raised as if there were no assistants.
+This process compiles too, and does whatever no assistant has delivered. So one that never starts, fails or is killed
+costs only time, and an error in a kernel is raised as if there were no assistants.
 """
 
-import gc
 import os
 import subprocess
 import sys
@@ -25,6 +24,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import IO, Self
 
+from graphrt.garbage import collecting_later
 from graphrt.runtime.cores import available_bytes, available_cores
 from graphrt_numba.native import cache
 from graphrt_numba.native.cache import Variant
@@ -35,6 +35,7 @@ _KERNELS_EACH = 2
 _BYTES_EACH = 400 << 20
 """Twice what an assistant needs, to leave room for the program."""
 _MOST_IF_MEMORY_IS_UNKNOWN = 7
+_PATIENCE_SECONDS = 60
 _PROGRAM = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import assist; assist()"
 _READY = "ready"
 
@@ -46,6 +47,8 @@ class Assistants:
         # To import a module of the program's, or of a plug-in's, might do anything.
         ours = [variant for variant in variants[1:] if variant.function.__module__.startswith("graphrt_numba.")]
         self._offered = deque(ours)
+        self._settled = {variant: threading.Event() for variant in ours}
+        """Set when an assistant that took the variant has delivered it or failed."""
         self._codes: dict[Variant, bytes] = {}
         self._on_done = on_done
         self._running = ExitStack()
@@ -62,8 +65,11 @@ class Assistants:
         self._running.close()
 
     def code_of(self, variant: Variant) -> bytes:
-        with suppress(ValueError):
-            self._offered.remove(variant)
+        if variant in self._settled:
+            try:
+                self._offered.remove(variant)
+            except ValueError:  # An assistant has taken it.
+                self._settled[variant].wait(_PATIENCE_SECONDS)
         if variant not in self._codes:
             # Another program may be filling the same cache.
             self._keep(variant, cache.read(variant.symbol) or variant.compile())
@@ -96,13 +102,20 @@ class Assistants:
                 return
             while True:
                 variant = self._offered.pop()
-                requests.write(f"{variant.function.__module__} {variant.symbol}\n".encode())
-                requests.flush()
-                answer = answers.readline().decode()
-                symbol, code = answer.split()
-                if symbol != variant.symbol or not answer.endswith("\n"):
-                    return
-                self._keep(variant, bytes.fromhex(code))
+                try:
+                    self._keep(variant, _ask(variant, requests, answers))
+                finally:
+                    self._settled[variant].set()
+
+
+def _ask(variant: Variant, requests: IO[bytes], answers: IO[bytes]) -> bytes:
+    requests.write(f"{variant.function.__module__} {variant.symbol}\n".encode())
+    requests.flush()
+    answer = answers.readline().decode()
+    symbol, code = answer.split()
+    if symbol != variant.symbol or not answer.endswith("\n"):
+        raise ValueError("the answer is cut short, or to something else")
+    return bytes.fromhex(code)
 
 
 def _stop(process: subprocess.Popen[bytes], talker: threading.Thread) -> None:
@@ -123,10 +136,10 @@ def assistant_count(kernels: int) -> int:
 
 def assist() -> None:
     """An assistant's life. It ends when its input does, or at the first request that it cannot meet."""
-    gc.set_threshold(200_000)  # Compiling makes many objects, and frequent collections would only slow it.
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # Numba prints when it is debugged.
-    import_module("graphrt_numba.native.compiler")
+    with collecting_later():
+        import_module("graphrt_numba.native.compiler")
     print(_READY, file=answers, flush=True)
     for request in sys.stdin:
         module, symbol = request.split()

@@ -6,6 +6,7 @@ CPU. So an entry cannot go stale; a damaged one fails its checksum and is compil
 """
 
 import functools
+import gc
 import hashlib
 import logging
 import sys
@@ -18,6 +19,7 @@ import llvmlite
 
 from graphrt import BackendError, FileError
 from graphrt.formats.files import cache_folder, write_bytes
+from graphrt.garbage import collecting_later
 from graphrt.lazy import cached_attribute
 from graphrt_numba.native import cpu
 from graphrt_numba.native.signature import fields, is_enum, is_record
@@ -49,7 +51,10 @@ class Variant:
             raise BackendError("NUMBA_DISABLE_JIT is set")
         from graphrt_numba.native.compiler import object_code
 
-        return object_code(self.function, self.values, self.symbol)
+        with collecting_later():
+            code = object_code(self.function, self.values, self.symbol)
+            gc.collect(0)  # A plan holds the collector back too, and each kernel leaves megabytes of garbage.
+        return code
 
 
 def fingerprint(value: Any) -> str:

@@ -4,13 +4,13 @@ import ctypes
 import itertools
 import math
 import struct
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec
 
 import numpy as np
 
 from graphrt import BackendError
-from graphrt.backend import Buffer
+from graphrt.backend import Buffer, forks
 from graphrt.backend.api import data_address
 from graphrt.lazy import cached_attribute
 from graphrt.tensor import Array
@@ -36,14 +36,18 @@ class Place(Floats, Ints, Int32s, Bytes):
     It derives from all the pointer types so that it fits each. What the elements are is the kernel's to say.
     """
 
-    def __init__(self, base: Array | str | None, offset: int = 0, itemsize: int = 4) -> None:
+    def __init__(
+        self, base: Array | str | None, offset: int = 0, itemsize: int = 4, filling: "Filling | None" = None
+    ) -> None:
         self.base = base
         self.offset = offset
         """In bytes."""
         self.itemsize = itemsize
+        self.filling = filling
+        """What must be finished before the array is read."""
 
     def __add__(self, elements: int) -> "Place":
-        return Place(self.base, self.offset + elements * self.itemsize, self.itemsize)
+        return Place(self.base, self.offset + elements * self.itemsize, self.itemsize, self.filling)
 
 
 class Work(NamedTuple):
@@ -104,6 +108,8 @@ class Call:
         for index, place in self._places.items():
             if isinstance(place.base, str):
                 words[index] = buffers[place.base].pointer
+            elif place.filling:
+                place.filling.finish()
         return np.array(words, np.int64)
 
     def from_python(self) -> Callable[[], None]:
@@ -121,6 +127,21 @@ class _DirectCall:
 
     def run(self) -> None:
         self._function(self._block_address, 0, self._call.work.items, 0)
+
+
+class Filling:
+    """An array with the calls that fill it. They wait, so that their kernels are compiled with the rest of a plan's."""
+
+    def __init__(self, array: Array, calls: Sequence[Call]) -> None:
+        self.array = array
+        self.calls_left = calls
+
+    def finish(self) -> None:
+        if self.calls_left:
+            with forks.loading_code:  # No thread may fill it again while another is already reading it.
+                for call in self.calls_left:
+                    call.from_python()()
+                self.calls_left = ()
 
 
 class Kernel(Generic[_Arguments]):

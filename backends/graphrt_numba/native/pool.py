@@ -87,8 +87,8 @@ if hasattr(os, "register_at_fork"):
 
 def walk_variants(threads: int) -> list[Variant]:
     """The kernels that a job needs besides those of its calls."""
-    kernels = [walk.lead, walk.serve] if threads > 1 else [walk.lead]
-    return [kernel.variant({}) for kernel in kernels]
+    lead = walk.lead.variant({})
+    return [lead, walk.serve.variant({})] if threads > 1 else [lead]
 
 
 class Job:
