@@ -117,14 +117,15 @@ def same_size_convolution(node: Node) -> ConvolutionParams | None:
         return None
     conv = convolution_params(op, node)
     keeps_size = all(axis.stride == 1 and axis.out == axis.size for axis in (conv.down, conv.across))
-    return conv if keeps_size and conv.groups == 1 and not (conv.planar_input or conv.has_residual) else None
+    return conv if keeps_size and conv.groups == 1 and not conv.has_residual else None
 
 
 def as_layer_of_cells(node: Node, need: Need) -> ConvolutionParams | None:
     """A convolution whose pixels, in and out, are the cells."""
     conv = same_size_convolution(node)
-    is_map = conv and need.step == conv.filters and need.cells == conv.down.size * conv.across.size
-    return conv if is_map else None
+    if conv is None or conv.planar_input:
+        return None
+    return conv if (need.cells, need.step) == (conv.down.size * conv.across.size, conv.filters) else None
 
 
 def _widened(need: Need, conv: ConvolutionParams) -> Need:
@@ -152,6 +153,9 @@ def _passed_back(node: Node, need: Need) -> dict[int, Need]:
         return {0: _along(x, order[axis], need)} if order[0] == 0 else {}
     if isinstance(op, ops.Concat):
         return _concat_needs(node.operands, axis, need, joins_cells=op.axis % y.rank == axis)
+    conv = same_size_convolution(node)
+    if conv and conv.area == 1 and axis < 3:  # Such as the one that weighs the bins of a box's sides.
+        return {0: _along(x, axis + 1 if conv.planar_input else axis, need)}
     return {0: _along(x, axis, need)} if _leaves_alone(node, axis) else {}
 
 
@@ -176,5 +180,4 @@ def _leaves_alone(node: Node, axis: int) -> bool:
         steps = node.input("steps")
         goes_forward = steps is None or (steps.value is not None and bool((steps.value > 0).all()))
         return goes_forward and node.operands[0].sizes[axis] == y.sizes[axis]
-    conv = same_size_convolution(node)  # A 1x1 layer weighs the bins of a box's sides.
-    return conv is not None and conv.area == 1 and axis < 3
+    return False

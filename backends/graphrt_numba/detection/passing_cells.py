@@ -68,10 +68,11 @@ def _rows_of_bins(node: Node, need: Need, is_mine: Callable[[Node], bool]) -> Te
     if conv is None or conv.area * conv.filters != 1 or len(node.operands) > 2 or conv.activation != Activation():
         return None
     x = node.operands[0]
-    images, sides, cells, bins = x.sizes
+    images, sides, cells, _ = node.outputs[0].sizes
     if (need.cells, need.step, need.reach) != (cells, 1, 0):
         return None
-    axes = [0, 1, 2, 3]  # Where those four are in `x`, which goes back through the graph.
+    # Where the images, sides, cells and bins are in `x`, which goes back through the graph.
+    axes = [0, 2, 3, 1] if conv.planar_input else [0, 1, 2, 3]
     softmax_axes = []
     while x.node and isinstance(x.node.op, ops.Transpose | ops.Softmax) and is_mine(x.node):
         if isinstance(x.node.op, ops.Transpose):
@@ -82,4 +83,4 @@ def _rows_of_bins(node: Node, need: Need, is_mine: Callable[[Node], bool]) -> Te
     if softmax_axes != [3] or axes != [0, 1, 3, 2] or not (x.node and isinstance(x.node.op, ops.Reshape)):
         return None
     columns = x.node.operands[0]
-    return rows_behind(columns) if columns.shape == (images, sides * bins, cells) else None
+    return rows_behind(columns) if columns.shape == (images, sides * conv.channels, cells) else None

@@ -11,7 +11,7 @@ from support.strategies import normal
 LEVELS = (12, 16), (6, 8)
 CELLS = sum(height * width for height, width in LEVELS)
 CLASSES = 3
-BINS = 10
+BINS = 10  # More than a vector has on some machines, and fewer on others.
 
 
 class Network:
