@@ -14,7 +14,7 @@ from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt_numba.layers.fused import Chain, ChannelsLast, ConvOfPieces, Link
 from graphrt_numba.layers.methods import Method, choose_method, choose_tile, is_pointwise
 
-_SMALLEST_MAP = 30_000
+_SMALLEST_MAP = 5_000
 """In floats, like all these sizes. Before a 1x1 layer a chain computes nothing twice, and saves threads a barrier."""
 _SMALLEST_MAP_UNDER_A_WINDOW = 1_000_000
 """Rows must be kept for the next window, which costs more than it saves while a map fits the last-level cache."""

@@ -42,8 +42,8 @@ _WINOGRAD_LEAST_WORK = 2_500
 _SPREADING_CHANNELS_PER_PIXEL = 5
 """With more input channels than this for each pixel of a row, half an empty tile costs more than the copy."""
 
-_CROWDED_CHANNELS = 64
-"""With a multiple of this, one channel's floats of all pixels fall into a quarter of a cache's sets at most."""
+_CROWDED_CHANNELS = 128
+"""With a multiple of this, one channel's floats of all pixels fall into an eighth of a cache's sets at most."""
 _WIDE_DEPTHWISE_COST = 0.9
 _CACHE_LINE_FLOATS = 16
 
@@ -187,9 +187,9 @@ def choose_depthwise_tile(conv: ConvolutionParams) -> TileShape:
     """Its rows are adjacent pixels. A sum is the same in any."""
     costs = dict(depthwise.TILE_COSTS)
     wide = depthwise.WIDE_TILE
-    # The wide tile uses more of each cache line while it is there. Few channels stay in the cache anyway.
+    # The wide tile uses more of each cache line while it is there.
     is_half_a_line = LANES < _CACHE_LINE_FLOATS
-    has_whole_panels = conv.channels > wide.width and conv.channels % wide.width == 0
+    has_whole_panels = conv.channels % wide.width == 0
     if is_half_a_line and has_whole_panels and conv.across.kernel == depthwise.WIDE_TAPS.rows:
         costs[wide] = _WIDE_DEPTHWISE_COST
     return _cheapest_for_row(costs, conv.across.out)

@@ -1,4 +1,4 @@
-"""Depthwise kernels, and layers that take turns on bands of rows."""
+"""Depthwise kernels, pooling, and layers that take turns on bands of rows."""
 
 import numpy as np
 import pytest
@@ -59,7 +59,7 @@ def chain_everything(monkeypatch, band_floats=2_000):
         ((3, 3), 48, 23, [1, 1, 1, 1], "depthwise"),
         ((3, 3), 58, 19, [0, 0, 1, 1], "depthwise"),
         ((2, 5), 24, 16, [3, 2, 0, 1], "depthwise"),
-        ((5, 5), 64, 19, [2, 2, 2, 2], "depthwise_staged"),
+        ((5, 5), 128, 19, [2, 2, 2, 2], "depthwise_staged"),
         ((1, 5), 17, 16, [2, 4, 1, 6], "depthwise_staged"),
         ((7, 7), 27, 31, [3, 3, 3, 3], "depthwise_staged"),
     ],
@@ -67,6 +67,12 @@ def chain_everything(monkeypatch, band_floats=2_000):
 def test_depthwise_kernels(window, channels, width, pads, kernel, stride):
     y = depthwise(Input("x", [2, channels, 9, width]), window, pads=pads, strides=[stride] * 2)
     assert checked_steps(ops.HardSwish()(y))[1].function.kernel == kernel
+
+
+@pytest.mark.parametrize("pool", [ops.GlobalAveragePool(), ops.GlobalMaxPool()])
+def test_a_large_global_pool_goes_row_by_row(pool):
+    steps = checked_steps(pool(depthwise(Input("x", [2, 27, 29, 31]))))
+    assert [call.work.items for call in steps[2].function.calls] == [2 * 29, 2]
 
 
 def test_depthwise_and_pointwise_take_turns():
@@ -80,7 +86,7 @@ def test_an_expanded_map_that_outgrows_the_cache_is_never_whole():
 
 
 def test_small_maps_are_left_alone():
-    assert chain_lengths(conv(depthwise(conv(Input("x", [1, 16, 12, 12]), 32)), 16)) == []
+    assert chain_lengths(conv(depthwise(conv(Input("x", [1, 16, 9, 9]), 32)), 16)) == []
 
 
 def test_a_map_with_another_reader_is_left_alone(monkeypatch):
@@ -113,7 +119,7 @@ def test_only_the_last_layer_overwrites_its_residual(monkeypatch):
 @settings(max_examples=settings.default.max_examples // 3)
 @given(generators, st.lists(st.sampled_from(["3", "5", "pool", "1"]), min_size=2, max_size=5), st.integers(0, 9_000))
 def test_any_chain(rng, kinds, band_floats):
-    y = Input("x", [rng.integers(1, 3), rng.choice([16, 27, 64]), rng.integers(20, 50), rng.integers(30, 40)])
+    y = Input("x", [rng.integers(1, 3), rng.choice([16, 27, 128]), rng.integers(20, 50), rng.integers(30, 40)])
     for kind in kinds:
         stride = rng.integers(1, 4) if y.shape[2] > 15 else 1
         if kind == "1":

@@ -19,7 +19,7 @@ from graphrt_numba.layers.functions.depthwise import depthwise_call, staged_call
 from graphrt_numba.layers.functions.packing import packed_filters
 from graphrt_numba.layers.functions.patches import conv_patches
 from graphrt_numba.layers.functions.pooling import pooling_call
-from graphrt_numba.layers.functions.product import layer_epilogue, multiply_into
+from graphrt_numba.layers.functions.product import layer_epilogue, multiply, multiply_into
 from graphrt_numba.layers.fused import Chain, ChannelsLast
 from graphrt_numba.layers.kernels import chain
 from graphrt_numba.layers.kernels.conv import TILE_COSTS, Targets
@@ -60,7 +60,7 @@ class _LayerFunction(NativeFunction):
     def _position_in_whole(self, operand: Operand) -> int:
         return cast(int, self._positions[self.input_position(operand)])
 
-    def call(self, y: Place, x: Place, band_rows: int, own_word: Scratch | None = None) -> Call:
+    def call(self, y: Place, x: Place, band_rows: int | None = None, own_word: Scratch | None = None) -> Call:
         """For all of the layer's rows, with no work item in two bands. A kernel may keep an int in its `own_word`."""
         layer = self.layer
         op = cast(ChannelsLast, self.node.op)
@@ -73,8 +73,10 @@ class _LayerFunction(NativeFunction):
             return staged_call(self, conv, y, x, kept_in=own_word)
         patches = conv_patches(self, conv, x)
         filters = packed_filters(self, filters=conv.filters, depth=conv.depth, area=conv.area, groups=conv.groups)
-        targets = Targets(layer.channels, group_stride=conv.filters, block_stride=band_rows * layer.row_floats)
         epilogue = layer_epilogue(self, op)
+        if band_rows is None:
+            return multiply(y, patches, filters, epilogue, threads=self.context.threads)
+        targets = Targets(layer.channels, group_stride=conv.filters, block_stride=band_rows * layer.row_floats)
         return multiply_into(y, targets, patches, filters, epilogue, block_pixels=band_rows * layer.pixels)
 
 
@@ -125,7 +127,7 @@ def _chain(node: Node, context: Context) -> NativeFunction:
     else:
         maps = [f.input(0), *(f.scratch(layer.rows * layer.row_floats) for layer in layers[:-1]), f.output()]
         for function, (x, y) in zip(functions, pairwise(maps)):
-            f.add(function.call(y, x, band_rows=1))
+            f.add(function.call(y, x))
     return f
 
 

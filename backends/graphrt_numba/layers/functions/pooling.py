@@ -2,12 +2,26 @@
 
 from graphrt.arithmetic import divide_round_up
 from graphrt.backend.params.elementwise import Activation
-from graphrt.backend.params.sliding import PoolingParams
+from graphrt.backend.params.sliding import PoolingParams, whole_axis
 from graphrt.ops.convolution import SlidingAxis
-from graphrt_numba.function import NOWHERE, Place
+from graphrt_numba.function import NOWHERE, NativeFunction, Place
 from graphrt_numba.layers.kernels.channelwise import Mode, Sliding, slide
 from graphrt_numba.native.kernel import Call, Work
 from graphrt_numba.simd import LANES
+
+_FEWEST_FLOATS_BY_ROWS = 20_000
+
+
+def add_pooling(f: NativeFunction, pool: PoolingParams, y: Place, x: Place) -> None:
+    is_global = pool.down == whole_axis(pool.down.size) and pool.across == whole_axis(pool.across.size)
+    if not is_global or pool.down.size * pool.across.size * pool.channels < _FEWEST_FLOATS_BY_ROWS:
+        f.add(pooling_call(pool, y, x))
+        return
+    # One window would be one work item, which passes over the whole map for each vector of channels. So each row is
+    # pooled first, by the thread that probably wrote it.
+    rows = f.scratch(pool.images * pool.down.size * pool.channels)
+    each_row = pool._replace(images=pool.images * pool.down.size, down=whole_axis(1))
+    f.add(pooling_call(each_row, rows, x), pooling_call(pool._replace(across=whole_axis(1)), y, rows))
 
 
 def pooling_call(pool: PoolingParams, y: Place, x: Place) -> Call:

@@ -13,7 +13,7 @@ from graphrt_numba.common.functions.strided import copy, dense, permuted
 from graphrt_numba.function import NativeFunction, Place
 from graphrt_numba.layers.functions import depthwise, direct, spreading, transposed, winograd
 from graphrt_numba.layers.functions.elementwise import only_float32
-from graphrt_numba.layers.functions.pooling import pooling_call
+from graphrt_numba.layers.functions.pooling import add_pooling
 from graphrt_numba.layers.functions.product import epilogue_of, layer_epilogue
 from graphrt_numba.layers.fused import ChannelsLast, ConvOfPieces
 from graphrt_numba.layers.kernels.activations import Epilogue
@@ -47,7 +47,7 @@ def _convolution(conv: ConvolutionParams, node: Node, context: Context) -> Nativ
 def _pooling(pool: PoolingParams, node: Node, context: Context) -> NativeFunction:
     f = NativeFunction(node, context)
     with _maps_for_kernel(f, is_moved=not pool.is_planar) as (y, x):
-        f.add(pooling_call(pool, y, x))
+        add_pooling(f, pool, y, x)
     return f
 
 
