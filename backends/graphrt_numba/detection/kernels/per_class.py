@@ -8,12 +8,7 @@ from graphrt_numba.common.kernels.scratch import Scratch, floats_of
 from graphrt_numba.common.kernels.vectors import INF, fill_floats
 from graphrt_numba.detection.kernels.batched_nms import keep_upright
 from graphrt_numba.detection.kernels.boxes import Box, is_finite
-from graphrt_numba.detection.kernels.nms import (
-    CANDIDATES_PER_KEPT,
-    Kept,
-    append,
-    start_nms,
-)
+from graphrt_numba.detection.kernels.nms import CANDIDATES_PER_KEPT, Kept, append, start_nms
 from graphrt_numba.detection.kernels.rotated import is_rotated_suppressed
 from graphrt_numba.native.kernel import Kernel
 from graphrt_numba.simd import (
