@@ -79,6 +79,11 @@ def add_dot_products(sums: IntVec, dot: Dot, rows: tuple[Bytes, ...], index: int
 
 
 @primitive
+def add_four_dot_products(sums: IntVec, dot: Dot, rows: tuple[Bytes, ...], index: int, weights: Floats) -> IntVec:
+    """That step and those of the next 12 bytes, whose weights follow."""
+
+
+@primitive
 def sums_as_floats(sums: IntVec) -> Vec:
     """Rounded to the nearest."""
 

@@ -23,9 +23,9 @@ from collections.abc import Callable
 from enum import IntEnum
 from typing import TYPE_CHECKING, Annotated, Any, Generic, NamedTuple, Self, TypeAlias, TypeVar
 
-from graphrt_numba.native.cpu import LANES, REGISTERS
+from graphrt_numba.native.cpu import HAS_NEON_TILES, LANES, REGISTERS
 
-__all__ = ["LANES", "REGISTERS"]
+__all__ = ["HAS_NEON_TILES", "LANES", "REGISTERS"]
 
 BYTE_LANES = 32
 """Bytes that are compared at once, on any machine."""
@@ -342,6 +342,11 @@ def row_pointers(like: Vec, base: _Pointer, offsets: Ints) -> tuple[_Pointer, ..
 @primitive
 def add_outer_product(tile: Vec, rows: tuple[Floats, ...], index: int, columns: Floats) -> Vec:
     """`tile[r, c] + rows[r][index] * columns[c]`: one step of a matrix product."""
+
+
+@primitive
+def add_four_outer_products(tile: Vec, rows: tuple[Floats, ...], index: int, columns: Floats) -> Vec:
+    """That step and the next three, whose columns follow. On NEON, one load brings a row's four inputs."""
 
 
 @primitive

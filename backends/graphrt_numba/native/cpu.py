@@ -72,6 +72,8 @@ def _vector_unit() -> tuple[int, int]:
 
 LANES, REGISTERS = _vector_unit()
 
+HAS_NEON_TILES = (LANES, REGISTERS) == _NEON
+
 INTEGER_BITS = 512 if has_feature("avx512bw") else 256 if has_feature("avx2") else 128
 """Of the widest registers that have instructions for bytes."""
 

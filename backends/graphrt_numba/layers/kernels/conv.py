@@ -34,6 +34,7 @@ from graphrt_numba.common.kernels.vectors import copy_rows, fill_floats
 from graphrt_numba.layers.kernels.activations import Epilogue, activate_in_registers, finish_rows, needs_second_pass
 from graphrt_numba.native.kernel import kernel_for_each
 from graphrt_numba.simd import (
+    HAS_NEON_TILES,
     LANES,
     REGISTERS,
     Floats,
@@ -41,6 +42,7 @@ from graphrt_numba.simd import (
     TileShape,
     Vec,
     Window,
+    add_four_outer_products,
     add_outer_product,
     flush_denormals,
     inline,
@@ -103,10 +105,18 @@ class Filters(NamedTuple):
 
 
 @inline
-def _add_run(sums: Vec, rows: tuple[Floats, ...], run: int, weights: Floats) -> Vec:
-    for index in range(run):
+def add_run(sums: Vec, rows: tuple[Floats, ...], run: int, weights: Floats) -> Vec:
+    """The steps for the first `run` floats of the rows."""
+    width = width_of(sums)
+    done = 0
+    if HAS_NEON_TILES:  # On x86, four steps at once gain nothing.
+        while done != run - run % 4:
+            sums = add_four_outer_products(sums, rows, done, weights)
+            weights += 4 * width
+            done += 4
+    for index in range(done, run):
         sums = add_outer_product(sums, rows, index, weights)
-        weights += width_of(sums)
+        weights += width
     return sums
 
 
@@ -122,7 +132,7 @@ def _add_products(sums: Vec, x: Patches, source: Floats, pixel: int, weights: Fl
         for tap in range(x.tap_count):
             run = x.pieces[2 * tap]
             origins = x.origins + x.pieces[2 * tap + 1]
-            sums = _add_run(sums, row_pointers(sums, source + x.taps[tap], origins + pixel), run, weights)
+            sums = add_run(sums, row_pointers(sums, source + x.taps[tap], origins + pixel), run, weights)
             weights += run * width
     return sums
 
@@ -157,7 +167,7 @@ def _plain_tiles(
         sums = load_tile(tile, panel.bias, 0)
         if epilogue.adds_first:
             sums += load_tile(tile, epilogue.residual + at, pixel_stride)
-        sums = _add_run(sums, row_pointers(tile, source, origins), run, panel.weights)
+        sums = add_run(sums, row_pointers(tile, source, origins), run, panel.weights)
         store_tile(y + at, pixel_stride, activate_in_registers(sums, epilogue.activation))
         at += rows_of(tile) * pixel_stride
         origins += rows_of(tile)

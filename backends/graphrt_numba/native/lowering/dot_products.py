@@ -3,10 +3,12 @@
 from typing import Any
 
 from llvmlite import ir
+from numba.core import cgutils
 
 from graphrt_numba import integer_simd
 from graphrt_numba.integer_simd import Dot
 from graphrt_numba.native.cpu import HAS_EXACT_QUADS, HAS_SATURATING_QUADS, IS_ARM, IS_X86, LANES, has_feature
+from graphrt_numba.native.lowering import neon_steps
 from graphrt_numba.native.lowering.intrinsics import Tile, Value, call_named, lowers, lowers_lanewise, math_function
 from graphrt_numba.native.lowering.pieces import piece_of, piecewise, x86
 from graphrt_numba.native.vector_types import I32, I64, INT_REGISTER, REGISTER, IntVecType, VecType, broadcast, shuffle
@@ -70,17 +72,36 @@ def _add_pairs(builder: Any, sums: Value, word: Value, weights: Value) -> Value:
         return piecewise(builder, _x86_pairs, sums, broadcast(builder, word), weights)
     pair = builder.bitcast(word, ir.VectorType(ir.IntType(16), 2))
     halves = builder.bitcast(weights, ir.VectorType(ir.IntType(16), 2 * LANES))
-    for half in range(2):  # On NEON, each is an `smlal`.
+    for half in range(2):
         factor = shuffle(builder, pair, pair, [half] * LANES)
         column = shuffle(builder, halves, halves, range(half * LANES, (half + 1) * LANES))
         sums = builder.add(sums, builder.mul(builder.sext(factor, INT_REGISTER), builder.sext(column, INT_REGISTER)))
     return sums
 
 
-@lowers(integer_simd.add_dot_products, lambda sums, *others: sums)
-def _add_dot_products(builder: Any, sums: Tile, dot: Value, rows: Tile, index: Value, weights: Value) -> list[Value]:
+def _is_quads(builder: Any, dot: Value) -> Value:
     """`dot` is compiled in, so LLVM drops the code of the other one."""
-    is_quads = builder.icmp_signed("==", dot, I64(int(Dot.QUADS)))
+    return builder.icmp_signed("==", dot, I64(int(Dot.QUADS)))
+
+
+def _add_neon_steps(
+    builder: Any, steps: int, sums: Tile, dot: Value, rows: Tile, index: Value, weights: Value
+) -> list[Value]:
+    if not HAS_EXACT_QUADS:
+        return neon_steps.add_steps(builder, neon_steps.SMLAL, steps, sums, rows, index, weights)
+    result = cgutils.alloca_once(builder, ir.ArrayType(INT_REGISTER, len(sums)))
+    with builder.if_else(_is_quads(builder, dot)) as branches:
+        for branch, instructions in zip(branches, (neon_steps.SDOT, neon_steps.SMLAL)):
+            with branch:
+                new_sums = neon_steps.add_steps(builder, instructions, steps, sums, rows, index, weights)
+                builder.store(cgutils.pack_array(builder, new_sums), result)
+    return list(cgutils.unpack_tuple(builder, builder.load(result)))
+
+
+def _add_dot_products(builder: Any, sums: Tile, dot: Value, rows: Tile, index: Value, weights: Value) -> list[Value]:
+    if neon_steps.IS_USABLE:
+        return _add_neon_steps(builder, 1, sums, dot, rows, index, weights)
+    is_quads = _is_quads(builder, dot)
     panel = [_load_register(builder, weights, vector) for vector in range(sums.kind.vectors)]
     old_sums = iter(sums)
     new_sums: list[Value] = []
@@ -94,6 +115,21 @@ def _add_dot_products(builder: Any, sums: Tile, dot: Value, rows: Tile, index: V
                 new = builder.select(is_quads, quads, new)
             new_sums.append(new)
     return new_sums
+
+
+def _add_four_dot_products(
+    builder: Any, sums: Tile, dot: Value, rows: Tile, index: Value, weights: Value
+) -> list[Value]:
+    if neon_steps.IS_USABLE:
+        return _add_neon_steps(builder, 4, sums, dot, rows, index, weights)
+    for step in range(4):
+        its_weights = _register_at(builder, weights, step * sums.kind.vectors)
+        sums[:] = _add_dot_products(builder, sums, dot, rows, builder.add(index, I64(4 * step)), its_weights)
+    return sums
+
+
+lowers(integer_simd.add_dot_products, lambda sums, *others: sums)(_add_dot_products)
+lowers(integer_simd.add_four_dot_products, lambda sums, *others: sums)(_add_four_dot_products)
 
 
 def _exact_fma(builder: Any, *operands: Value) -> Value:

@@ -7,7 +7,8 @@ from llvmlite import ir
 from numba import types
 
 from graphrt_numba import simd
-from graphrt_numba.native.cpu import FEATURES, IS_ARM, IS_X86, LANES, REGISTERS
+from graphrt_numba.native.cpu import FEATURES, IS_X86, LANES, REGISTERS
+from graphrt_numba.native.lowering import neon_steps
 from graphrt_numba.native.lowering.intrinsics import (
     Tile,
     Value,
@@ -68,15 +69,21 @@ def _row_pointers(builder: Any, like: Tile, base: Value, offsets: Value) -> list
 
 def _after(builder: Any, address: Value, vectors: Sequence[Value]) -> Value:
     """The pointer or index, as if made from these vectors. LLVM would else load all values first, and spill them."""
-    if not (IS_X86 or IS_ARM):
+    if not IS_X86:  # NEON has registers enough, and an in-order core needs its loads early.
         return address
     operands = [address, *(builder.extract_element(vector, I32(0)) for vector in vectors)]
     prototype = ir.FunctionType(address.type, [operand.type for operand in operands])
-    return builder.asm(prototype, "", "=r,0" + (",w" if IS_ARM else ",v") * len(vectors), operands, side_effect=False)
+    return builder.asm(prototype, "", "=r,0" + ",v" * len(vectors), operands, side_effect=False)
 
 
-@lowers(simd.add_outer_product, _like_first)
+def _add_neon_steps(builder: Any, steps: int, tile: Tile, rows: Tile, index: Value, columns: Value) -> list[Value]:
+    byte_offset = builder.mul(index, I64(4))
+    return neon_steps.add_steps(builder, neon_steps.FMLA, steps, tile, rows, byte_offset, columns)
+
+
 def _add_outer_product(builder: Any, tile: Tile, rows: Tile, index: Value, columns: Value) -> list[Value]:
+    if neon_steps.IS_USABLE:
+        return _add_neon_steps(builder, 1, tile, rows, index, columns)
     if tile.kind.vectors == 1 or (tile.kind.rows > 6 and "+avx512f" in FEATURES):  # The tiles that LLVM would spill.
         columns = _after(builder, columns, tile)
     panel = [builder.load(vector_at(builder, columns, vector * LANES), align=4) for vector in range(tile.kind.vectors)]
@@ -90,6 +97,19 @@ def _add_outer_product(builder: Any, tile: Tile, rows: Tile, index: Value, colum
         factor = broadcast(builder, builder.load(builder.gep(row, [index])))
         result += [math_function("fmuladd")(builder, factor, column, next(sums)) for column in panel]
     return result
+
+
+def _add_four_outer_products(builder: Any, tile: Tile, rows: Tile, index: Value, columns: Value) -> list[Value]:
+    if neon_steps.IS_USABLE:
+        return _add_neon_steps(builder, 4, tile, rows, index, columns)
+    for step in range(4):
+        its_columns = builder.gep(columns, [I64(step * tile.kind.vectors * LANES)])
+        tile[:] = _add_outer_product(builder, tile, rows, builder.add(index, I64(step)), its_columns)
+    return tile
+
+
+lowers(simd.add_outer_product, _like_first)(_add_outer_product)
+lowers(simd.add_four_outer_products, _like_first)(_add_four_outer_products)
 
 
 @lowers(simd.add_row_products, _like_first)

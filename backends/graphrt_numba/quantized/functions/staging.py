@@ -60,5 +60,6 @@ def staging_of(x: Patches, panels: Panels, *, size: int, flip: int, groups: int,
         segment_bytes=segment_bytes,
         origins=table((origins - starts[block_of_each]) * input_bytes, np.int64),
         step_offsets=table(np.add.outer(runs, np.arange(0, x.run * input_bytes, _WORD_BYTES)), np.int64),
+        run_steps=panels.steps // x.tap_count,
         group_stride=x.group_stride * input_bytes,
     )

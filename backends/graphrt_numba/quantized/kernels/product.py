@@ -22,7 +22,9 @@ from graphrt_numba.integer_simd import (
     QUAD_INPUT_FLIP,
     VECTOR_BYTES,
     Dot,
+    IntVec,
     add_dot_products,
+    add_four_dot_products,
     exact_fma,
     flipped,
     load_byte_vector,
@@ -36,6 +38,7 @@ from graphrt_numba.layers.kernels.conv import TILE_COSTS
 from graphrt_numba.native.kernel import Kernel, kernel_for_each
 from graphrt_numba.quantized.kernels.output import Output, store_results
 from graphrt_numba.simd import (
+    HAS_NEON_TILES,
     LANES,
     REGISTERS,
     Bytes,
@@ -89,6 +92,8 @@ class Staging(NamedTuple):
     """Of each pixel's patch. The last is repeated to fill a tile."""
     step_offsets: Ints
     """From a patch's origin."""
+    run_steps: int
+    """The steps of one run, whose inputs are adjacent."""
     group_stride: int
 
 
@@ -151,6 +156,24 @@ def _stage(dot: Dot, staged: Bytes, x: Staging, block: int) -> None:
             _stage_vector(dot, target, last, x.flip)
 
 
+@inline
+def add_run(
+    tile: Vec, sums: IntVec, dot: Dot, rows: tuple[Bytes, ...], start: int, steps: int, weights: Floats
+) -> IntVec:
+    """So many steps, whose inputs follow one another from `start`."""
+    width = width_of(tile)
+    done = 0
+    if HAS_NEON_TILES:
+        while done != steps - steps % 4:
+            sums = add_four_dot_products(sums, dot, rows, start + 4 * done, weights)
+            weights += 4 * width
+            done += 4
+    for index in range(start + 4 * done, start + 4 * steps, 4):
+        sums = add_dot_products(sums, dot, rows, index, weights)
+        weights += width
+    return sums
+
+
 @outlined
 def _multiply(
     tile: Vec,
@@ -161,6 +184,7 @@ def _multiply(
     origins: Ints,
     pixels: int,
     step_offsets: Ints,
+    run_steps: int,
     filters: IntegerFilters,
     panel: int,
 ) -> None:
@@ -170,9 +194,13 @@ def _multiply(
         rows = row_pointers(tile, staged, origins + pixel)
         weights = filters.weights + panel * filters.steps * width
         sums = load_sums(tile, filters.starts + panel * width)
-        for step in range(filters.steps):
-            sums = add_dot_products(sums, dot, rows, step_offsets[step], weights)
-            weights += width
+        if HAS_NEON_TILES:
+            for step in range(0, filters.steps, run_steps):
+                sums = add_run(tile, sums, dot, rows, step_offsets[step], run_steps, weights + step * width)
+        else:  # With single steps, one loop over all runs is faster.
+            for step in range(filters.steps):
+                sums = add_dot_products(sums, dot, rows, step_offsets[step], weights)
+                weights += width
         multipliers = load_tile(tile, filters.multipliers + panel * width, 0)
         bias = load_tile(tile, filters.bias + panel * width, 0)
         store_tile(values + pixel * columns, columns, exact_fma(sums_as_floats(sums), multipliers, bias))
@@ -199,5 +227,7 @@ def convolve_levels(
         start = block * x.block_pixels
         pixels = min(x.block_pixels, x.pixels - start)
         inputs = staged + group * x.group_stride
-        _multiply(tile, dot, values, columns, inputs, x.origins + start, pixels, x.step_offsets, filters, panel)
+        _multiply(
+            tile, dot, values, columns, inputs, x.origins + start, pixels, x.step_offsets, x.run_steps, filters, panel
+        )
         store_results(y, start * channels + group * filters.per_group + first_filter, channels, values, pixels, columns)
