@@ -1,7 +1,8 @@
-"""Runs the kernel tests, the conformance cases and a trained SSD on emulated aarch64, and reads the hot loops there.
+"""Estimates the hot loops' speed on three Arm cores, then runs the kernel tests on emulated aarch64.
 
-Needs micromamba, and Debian's qemu-user-static, libc6-arm64-cross and libstdc++6-arm64-cross. On an Arm machine,
-run pytest itself. Emulation shows that results are right, and nothing about speed.
+The estimates come from `arm_estimates.py`, which also runs alone. The emulator has the conformance cases and a trained
+SSD too, and shows that results are right, but nothing about speed. It needs micromamba, and Debian's qemu-user-static,
+libc6-arm64-cross and libstdc++6-arm64-cross. On an Arm machine, run pytest itself.
 """
 
 import argparse
@@ -9,13 +10,15 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
+
+from arm_estimates import FOLDER, print_estimates
 
 _ROOT = Path(__file__).resolve().parents[1]
 _LIBRARIES = Path("/usr/aarch64-linux-gnu")
 _PACKAGES = "click hypothesis networkx numba numpy pillow protobuf pytest pyyaml rich safetensors".split()
 _INTEGER_TESTS = [
+    "tests/backends/graphrt_numba/test_arm.py",
     "tests/backends/graphrt_numba/test_integer_machine_code.py",
     "tests/backends/graphrt_numba/test_agreement_quantized.py",
 ]
@@ -53,11 +56,9 @@ def _digest(python: list[str], environment: dict[str, str]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(
-        description=__doc__, epilog="Further arguments go to pytest, in place of the usual tests."
+        description=__doc__, epilog="Further arguments go to pytest, in place of the estimates and the usual tests."
     )
-    parser.add_argument(
-        "--folder", type=Path, default=Path(tempfile.gettempdir()) / "graphrt-aarch64", help="kept for the next run"
-    )
+    parser.add_argument("--folder", type=Path, default=FOLDER, help="kept for the next run")
     parser.add_argument("--core", choices=_CORES, help="only this one")
     arguments, tests = parser.parse_known_args()
     folder = arguments.folder.resolve()
@@ -65,6 +66,8 @@ def main() -> None:
         parser.error(f"cannot find {' or '.join(lacking)}")
     if not (_LIBRARIES / "lib/libstdc++.so.6").exists():
         parser.error("install libc6-arm64-cross and libstdc++6-arm64-cross")
+    if not tests:
+        print_estimates(folder)
     if not (folder / "installed").exists():
         _install(folder)
     paths = _ROOT, _ROOT / "backends", _ROOT / "models", folder / "packages"
