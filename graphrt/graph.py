@@ -37,8 +37,8 @@ class Graph:
         self.nodes = _nodes_behind(ends)
         """In an order in which they can run."""
         limits.check("nodes", len(self.nodes), "the graph has {} nodes")
-        read = [tensor for node in self.nodes for tensor in node.operands]
-        sources = [tensor for tensor in dict.fromkeys([*inputs, *read, *ends]) if tensor.node is None]
+        self._read = [tensor for node in self.nodes for tensor in node.inputs if tensor is not None]
+        sources = [tensor for tensor in dict.fromkeys([*inputs, *self._read, *ends]) if tensor.node is None]
         self.constants = tuple(tensor for tensor in sources if isinstance(tensor, Constant))
         self.inputs: dict[str, Input] = {}
         for tensor in sources:
@@ -85,7 +85,7 @@ class Graph:
     @cached_attribute
     def _readers(self) -> Counter[Tensor]:
         """How often each tensor is read. Being an output counts."""
-        return Counter([*self.outputs.values(), *(tensor for node in self.nodes for tensor in node.operands)])
+        return Counter([*self.outputs.values(), *self._read])
 
     def tensor(self, name: str) -> Tensor:
         if name not in self.tensors:
@@ -152,12 +152,12 @@ def _unpickled(tensors: list[Tensor], nodes: list[Any], outputs: dict[str, int])
 
 def _nodes_behind(tensors: Iterable[Tensor]) -> tuple[Node, ...]:
     found: set[Node] = set()
-    pending = list(tensors)
+    pending: list[Tensor | None] = list(tensors)
     while pending:
-        node = pending.pop().node
-        if node is not None and node not in found:
+        tensor = pending.pop()
+        if tensor is not None and (node := tensor.node) is not None and node not in found:
             found.add(node)
-            pending += node.operands
+            pending += node.inputs
     return tuple(sorted(found, key=attrgetter("serial")))
 
 

@@ -195,7 +195,7 @@ class Node:
         self.op = op
         self.site = site
         try:
-            self.inputs = tuple(x if x is None or isinstance(x, Tensor) else Constant(x) for x in inputs)
+            self.inputs = tuple([x if x is None or isinstance(x, Tensor) else Constant(x) for x in inputs])
             while self.inputs and self.inputs[-1] is None:
                 self.inputs = self.inputs[:-1]
             kind: type = type(op)

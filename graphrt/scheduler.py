@@ -39,8 +39,10 @@ class Scheduler:
         # What holds for any shape is done once, so that plans for different shapes share their weights.
         self.graph = self._fold(rewrite(graph), {})
         backends = *preference.backends, *preference.on_host.backends
+        kinds = {type(node.op) for node in self.graph.nodes}
+        known = {kind for kind in kinds if any(kind in backend.functions for backend in backends)}
         for node in self.graph.nodes:
-            if not any(type(node.op) in backend.functions for backend in backends):
+            if type(node.op) not in known:
                 preference.assign(node)  # Raises now what planning would raise later.
 
     @collecting_later()

@@ -74,7 +74,7 @@ class Tensor:
     @property
     def room(self) -> tuple[int, ...]:
         """The shape with each unknown size at its capacity, or at 0 if it has none."""
-        return tuple(capacity(dim) or 0 for dim in self.shape)
+        return tuple([dim if isinstance(dim, int) else capacity(dim) or 0 for dim in self.shape])
 
     @property
     def nbytes(self) -> int:

@@ -9,11 +9,11 @@ from functools import partial
 
 from graphrt import ops
 from graphrt.backend import Backend, fuse_epilogues, to_channels_last
-from graphrt.backend.function_helpers import create_if, create_loop
+from graphrt.backend.layer_helpers import create_if, create_loop
 from graphrt_numba.detection.fusion import fuse_suppression, post_process_bytes
 from graphrt_numba.detection.head_inputs import separate_head_inputs
 from graphrt_numba.detection.passing_cells import convolve_at_passing_cells
-from graphrt_numba.discovery import Functions
+from graphrt_numba.discovery import all_functions
 from graphrt_numba.function import chain
 from graphrt_numba.layers.chains import chain_layers
 from graphrt_numba.layers.channel_order import join_channels
@@ -32,7 +32,7 @@ from graphrt_numba.warm_up import warm_up
 
 backend = Backend(
     "numba",
-    functions=Functions({ops.If: create_if(), ops.Loop: create_loop()}),
+    functions=all_functions({ops.If: create_if(), ops.Loop: create_loop()}),
     passes=(
         partial(to_channels_last, kind=ChannelsLast, own_rule=own_layouts),
         separate_head_inputs,

@@ -2,22 +2,18 @@
 
 import functools
 import pkgutil
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from importlib import import_module
 from types import ModuleType
 
 from graphrt import BackendError, Op
 from graphrt.backend import Factory
-from graphrt.backend.api import LazyFunctions
-from graphrt.backend.forks import loading_code
+from graphrt.backend.api import FunctionTable, LazyFunctions
 from graphrt_numba.native import walk
 from graphrt_numba.native.kernel import Kernel
 
 _PARTS = ("common", "layers", "detection", "quantized")
 """In the order in which they are searched for an op."""
-
-_Table = dict[type[Op], Factory | Sequence[Factory]]
 
 
 def _modules_in(part: str, folder: str) -> Iterator[ModuleType]:
@@ -26,16 +22,13 @@ def _modules_in(part: str, folder: str) -> Iterator[ModuleType]:
         yield import_module(found.name)
 
 
-@functools.cache
-def _functions_of(part: str) -> _Table:
+def _functions_of(part: str) -> FunctionTable:
     """The `FUNCTIONS` tables of all modules in its `functions` folder, as one.
 
     Two of them may list the same op, as for floats and for integers. Each must then refuse the other's nodes.
     """
     functions: dict[type[Op], list[Factory]] = {}
-    with loading_code:
-        modules = list(_modules_in(part, "functions"))
-    for module in modules:
+    for module in _modules_in(part, "functions"):
         for op, factory in getattr(module, "FUNCTIONS", {}).items():
             factories = functions.setdefault(op, [])
             factories += [factory] if isinstance(factory, Factory) else factory
@@ -44,28 +37,9 @@ def _functions_of(part: str) -> _Table:
     return {op: factories[0] if len(factories) == 1 else factories for op, factories in functions.items()}
 
 
-class Functions(LazyFunctions):
-    """Those that are given, and those of all parts. A part is imported only if an op is in none before it."""
-
-    def __init__(self, given: _Table) -> None:
-        self._given = given
-
-    def __getitem__(self, op: type[Op]) -> Factory | Sequence[Factory]:
-        if op in self._given:
-            return self._given[op]
-        for part in _PARTS:
-            if op in _functions_of(part):
-                return _functions_of(part)[op]
-        raise KeyError(op)
-
-    def __iter__(self) -> Iterator[type[Op]]:
-        counts = Counter([*self._given, *(op for part in _PARTS for op in _functions_of(part))])
-        if repeated := [op.__name__ for op, count in counts.items() if count > 1]:
-            raise BackendError(f"two parts have functions for {', '.join(repeated)}, and only the first is asked")
-        return iter(counts)
-
-    def __len__(self) -> int:
-        return sum(1 for _ in self)
+def all_functions(given: FunctionTable) -> LazyFunctions:
+    """Those that are given, and those of all parts."""
+    return LazyFunctions(lambda: given, *(functools.partial(_functions_of, part) for part in _PARTS))
 
 
 def all_kernels() -> list[Kernel[...]]:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import ctypes
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeAlias
 
 from graphrt.backend.device import DeviceFunction, MemorySpace
+from graphrt.backend.forks import loading_code
 from graphrt.errors import BackendError, Error
 from graphrt.graph import Graph
 from graphrt.op import Node, Op
@@ -109,8 +111,37 @@ class Factory:
         return function
 
 
-class LazyFunctions(Mapping[type[Op], Factory | Sequence[Factory]]):
-    """A built-in backend's table that imports its factories when they are asked for, and so is not checked ahead."""
+FunctionTable: TypeAlias = Mapping[type[Op], Factory | Sequence[Factory]]
+
+
+class LazyFunctions(FunctionTable):
+    """A built-in backend's table, in parts that take time to import. Each is loaded when those before it lack an op."""
+
+    def __init__(self, *loaders: Callable[[], FunctionTable]) -> None:
+        self._loaders = loaders
+        self._loaded: dict[int, FunctionTable] = {}
+
+    def _parts(self) -> Iterator[FunctionTable]:
+        for position, load in enumerate(self._loaders):
+            if position not in self._loaded:
+                with loading_code:
+                    self._loaded[position] = load()
+            yield self._loaded[position]
+
+    def __getitem__(self, op: type[Op]) -> Factory | Sequence[Factory]:
+        for part in self._parts():
+            if op in part:
+                return part[op]
+        raise KeyError(op)
+
+    def __iter__(self) -> Iterator[type[Op]]:
+        counts = Counter(op for part in self._parts() for op in part)
+        if repeated := [op.__name__ for op, count in counts.items() if count > 1]:
+            raise BackendError(f"two parts have functions for {', '.join(repeated)}, and only the first is asked")
+        return iter(counts)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
 
 
 Pass: TypeAlias = Callable[[Graph, Callable[[Node], bool]], Graph]

@@ -12,6 +12,8 @@ from graphrt_numba.common.wrapper import Wrapper
 from graphrt_numba.layers.fused import ChannelsLast
 from graphrt_numba.quantized.grid import Grid
 
+READ_CHANNELS_LAST = (ops.RoIAlign, ops.MultiScaleRoIAlign, ops.RoIPool)
+
 
 class RoisOfChannelsLast(Wrapper, private=True):
     """Roi pooling of NHWC maps with at least a vector of channels. The output keeps its layout."""

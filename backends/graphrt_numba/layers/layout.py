@@ -6,8 +6,7 @@ from graphrt import Constant, Node, Tensor, ops
 from graphrt.backend.layout import back_to_nchw, has_nhwc, in_nhwc, reshaped
 from graphrt.backend.params.sliding import describe_convolution
 from graphrt.passes.nodes import required_input
-from graphrt_numba.detection.functions.rois import READ_CHANNELS_LAST
-from graphrt_numba.detection.fused import RoisOfChannelsLast
+from graphrt_numba.detection.fused import READ_CHANNELS_LAST, RoisOfChannelsLast
 from graphrt_numba.layers.fused import ChannelsLast
 from graphrt_numba.layers.methods import InputLayout, choose_input_layout
 from graphrt_numba.simd import LANES

@@ -12,7 +12,7 @@ from graphrt.backend import function_helpers as helpers
 from graphrt.backend.params.rois import BinKind, Binning, RoiParams, roi_params
 from graphrt_numba.common.functions.strided import copy, dense, permuted
 from graphrt_numba.common.kernels.scratch import Scratch
-from graphrt_numba.detection.fused import RoisOfChannelsLast
+from graphrt_numba.detection.fused import READ_CHANNELS_LAST, RoisOfChannelsLast
 from graphrt_numba.detection.kernels import rois
 from graphrt_numba.function import NativeFunction
 from graphrt_numba.native.kernel import Work
@@ -66,8 +66,6 @@ def _pool_channels_last(node: Node, context: Context) -> NativeFunction:
     layer: Any = cast(RoisOfChannelsLast, node.op).layer
     return _pool(roi_params(layer, node), node, context, channels_last=True)
 
-
-READ_CHANNELS_LAST = (ops.RoIAlign, ops.MultiScaleRoIAlign, ops.RoIPool)
 
 FUNCTIONS = {
     **dict.fromkeys((*READ_CHANNELS_LAST, ops.PSROIPooling), helpers.create_roi_pooling(_pool)),

@@ -8,7 +8,7 @@ import numpy as np
 from graphrt import Node, Op, ops
 from graphrt.arithmetic import divide_round_up
 from graphrt.backend import Context, Factory
-from graphrt.backend.function_helpers import create_activation, create_arithmetic, create_formula
+from graphrt.backend.layer_helpers import create_activation, create_arithmetic, create_formula
 from graphrt.backend.params.elementwise import (
     ACTIVATION_OPS,
     ARITHMETIC_OPS,

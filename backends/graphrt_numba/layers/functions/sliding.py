@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from graphrt import Node, Op
 from graphrt.backend import Context, Factory
-from graphrt.backend.function_helpers import create_convolution, create_pooling
+from graphrt.backend.layer_helpers import create_convolution, create_pooling
 from graphrt.backend.params.sliding import CONVOLUTION_OPS, POOLING_OPS, ConvolutionParams, PoolingParams
 from graphrt.passes.nodes import required_input
 from graphrt_numba.common.functions.strided import copy, dense, permuted
