@@ -96,9 +96,8 @@ class Assistants:
     def _talk(self, requests: IO[bytes], answers: IO[bytes]) -> None:
         """Until nothing is left to offer (IndexError), or the assistant has gone or answers nonsense."""
         with suppress(IndexError, OSError, ValueError), requests, answers:
-            if _READY.encode() not in map(
-                bytes.strip, answers
-            ):  # This reads past whatever Python's start-up files print.
+            lines = map(bytes.strip, answers)
+            if _READY.encode() not in lines:  # This reads past whatever Python's start-up files print.
                 return
             while True:
                 variant = self._offered.pop()

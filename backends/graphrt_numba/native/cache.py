@@ -60,7 +60,7 @@ class Variant:
 def fingerprint(value: Any) -> str:
     """A text that changes whenever `value` would give a kernel other code."""
     if is_record(value):
-        return repr([(name, fingerprint(kind)) for name, kind in fields(value).items()])
+        return _record_fingerprint(value)
     if is_enum(value):
         return repr(dict(value.__members__))
     if isinstance(value, ModuleType):
@@ -70,6 +70,11 @@ def fingerprint(value: Any) -> str:
     if hasattr(value, "__code__"):
         return _function_fingerprint(value)
     return repr(value)
+
+
+@functools.cache
+def _record_fingerprint(record: type) -> str:
+    return repr([(name, fingerprint(kind)) for name, kind in fields(record).items()])
 
 
 @functools.cache

@@ -41,6 +41,7 @@ class _LayerFunction(NativeFunction):
         super().__init__(layer.node, whole.context)
         self.layer = layer
         self._whole = whole
+        self._fillings = whole._fillings
         self._positions = positions
         self._is_last = is_last
 
