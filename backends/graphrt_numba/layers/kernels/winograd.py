@@ -33,6 +33,7 @@ from graphrt_numba.simd import (
     TileShape,
     Vec,
     Window,
+    add_four_outer_products,
     add_outer_product,
     flush_denormals,
     inline,
@@ -82,10 +83,7 @@ def _add_term(sums: Vec, rows: tuple[Floats, ...], channels: int, weights: Float
     width = width_of(sums)
     index = 0
     while index + 4 <= channels:
-        sums = add_outer_product(sums, rows, index, weights)
-        sums = add_outer_product(sums, rows, index + 1, weights + width)
-        sums = add_outer_product(sums, rows, index + 2, weights + 2 * width)
-        sums = add_outer_product(sums, rows, index + 3, weights + 3 * width)
+        sums = add_four_outer_products(sums, rows, index, weights)
         prefetch(ahead)
         index += 4
         weights += 4 * width
