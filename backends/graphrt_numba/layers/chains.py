@@ -1,8 +1,8 @@
 """Joins layers into chains, which `kernels/chain.py` runs a band of rows at a time, and says where that pays."""
 
-import itertools
 import math
 from collections.abc import Callable, Sequence
+from itertools import count, pairwise
 from typing import NamedTuple, cast
 
 from graphrt import Graph, Node, Tensor, ops
@@ -21,6 +21,7 @@ _SMALLEST_MAP_UNDER_A_WINDOW = 1_000_000
 _MOST_OVERLAPPING_WINDOWS = 2
 """Each makes the layers before it compute more rows twice."""
 _MOST_HELD = 150_000
+"""About a second-level cache."""
 
 _BAND_FLOATS = 32_000
 """For all maps between a chain's layers together."""
@@ -62,6 +63,8 @@ def as_layer(node: Node) -> Layer | None:
     if not isinstance(op, ChannelsLast) or not all(x.is_static and x.nbytes for x in (*node.operands, *node.outputs)):
         return None
     images, height, width, channels = node.outputs[0].sizes
+    if height == 1:
+        return None  # It has no bands, and may be a global pool, which has a way of its own.
     if isinstance(op.layer, ops.MaxPool | ops.AveragePool):
         return Layer(node, None, pooling_params(op, node).down, images * height, width, channels)
     if not isinstance(op.layer, ops.Conv):
@@ -96,10 +99,11 @@ def chain_layers(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
 
 
 def _joined(first: Node, second: Node) -> Node:
+    """`first` may be a Chain already."""
     inputs: list[Tensor] = []
 
     def link(node: Node, own_inputs: Sequence[Tensor | None]) -> Link:
-        numbers = itertools.count(len(inputs))
+        numbers = count(len(inputs))
         inputs.extend(tensor for tensor in own_inputs if tensor is not None)
         positions = tuple(None if tensor is None else next(numbers) for tensor in own_inputs)
         return Link(cast(ChannelsLast, node.op), positions)
@@ -117,6 +121,7 @@ def _pays_to_join(earlier: Sequence[Layer], layer: Layer) -> bool:
     before = earlier[-1]
     floats_between = before.rows * before.row_floats
     if layer.method is Method.TILES:
+        # A larger window may need a padded copy of the whole map, and two dense layers are not short of data.
         return is_pointwise(layer.node) and before.method is not Method.TILES and floats_between >= _SMALLEST_MAP
     layers = [*earlier, layer]
     if sum(each.shared_rows > 0 for each in layers[1:]) > _MOST_OVERLAPPING_WINDOWS:
@@ -127,9 +132,7 @@ def _pays_to_join(earlier: Sequence[Layer], layer: Layer) -> bool:
 def _floats_held(layers: Sequence[Layer]) -> int:
     """About: the weights, and the rows that each layer reads and writes at a time."""
     weights = [layer.node.input("weights") for layer in layers]
-    held = sum(
-        before.row_floats * (after.down.kernel + after.shared_rows) for before, after in itertools.pairwise(layers)
-    )
+    held = sum(layer.row_floats * (reader.down.kernel + reader.shared_rows) for layer, reader in pairwise(layers))
     return held + sum(math.prod(tensor.sizes) for tensor in weights if tensor)
 
 
@@ -142,7 +145,7 @@ def choose_band_rows(layers: Sequence[Layer], threads: int) -> list[int]:
     """For each layer. One that a 1x1 layer follows has the same bands as that."""
     most_floats = _BAND_FLOATS // (len(layers) - 1)
     band_rows = [_cheapest_band(layers[-1], most_floats, threads)]
-    for layer, reader in reversed(list(itertools.pairwise(layers))):
+    for layer, reader in reversed(list(pairwise(layers))):
         band_rows.insert(0, band_rows[0] if reader.method is Method.TILES else _cheapest_band(layer, most_floats, 1))
     return band_rows
 
