@@ -81,17 +81,15 @@ class Terms(NamedTuple):
 def _add_term(sums: Vec, rows: tuple[Floats, ...], channels: int, weights: Floats, ahead: Floats, pace: int) -> Vec:
     """After each four steps it prefetches from `ahead`, and moves that on by `pace`."""
     width = width_of(sums)
+    whole = channels - channels % 4
     index = 0
-    while index + 4 <= channels:
-        sums = add_four_outer_products(sums, rows, index, weights)
+    while index != whole:  # A `range` would add a counter of its own.
+        sums = add_four_outer_products(sums, rows, index, weights + index * width)
         prefetch(ahead)
         index += 4
-        weights += 4 * width
         ahead += pace
-    while index < channels:
-        sums = add_outer_product(sums, rows, index, weights)
-        index += 1
-        weights += width
+    for index in range(whole, channels):
+        sums = add_outer_product(sums, rows, index, weights + index * width)
     return sums
 
 
