@@ -144,14 +144,14 @@ class Builder(general.Builder):
     @block
     def separable_layers(self, x):
         """Depthwise layers, 1x1 layers and pools, on a map large enough for all of them to take turns on its rows."""
-        x = self.layer(self.sized(x, 90, 130), self.pick(116, 128))
-        for _ in range(self.between(1, 3)):
+        x = self.layer(self.sized(x, 90, 110), self.pick(116, 128))
+        for _ in range(self.between(1, 2)):
             x = self.expose(self.layer(x, x.c, self.pick(3, 5, 7), self.pick(1, 1, 2), group=x.c))
             if self.chance(0.3):
                 pooled = self.node(self.pick("MaxPool", "AveragePool"), x, kernel_shape=[2, 2], strides=[2, 2])
                 x = self.keep(pooled, x.c, x.h // 2, x.w // 2)
             x = self.layer(x, self.pick(24, 116, 128))
-        return x
+        return self.sized(x, 4, 24)  # Other blocks would be slow on so large a map.
 
     @block
     def shuffle_units(self, x):
