@@ -23,6 +23,8 @@ OPTIONAL = ("mask", "landmarks", "landmark_confidence", "xyxyxyxy")
 def assert_as_expected(detector, folder):
     recorded = np.load(EXPORTS / folder / "expected.npz")
     pixels, score = (3, 0.03) if folder == "half" else (0.05, 1e-4)
+    if folder == "end_to_end":  # It magnifies rounding: on the scene, onnxruntime's and NumPy's logits differ by 7e-3.
+        score = 5e-4
     for picture in (SCENE, ASTRONAUT):
         expected = {key.split("/")[1]: recorded[key] for key in recorded if key.startswith(picture.name)}
         found = detector(picture)

@@ -77,18 +77,6 @@ def activate(x: Vec, activation: Activation) -> Vec:
 
 
 @inline
-def has_residual(epilogue: Epilogue) -> bool:
-    return epilogue.adds_first or epilogue.adds_last
-
-
-@inline
-def finish(sums: Vec, residual: Vec, epilogue: Epilogue) -> Vec:
-    """The whole epilogue at once. If there is no residual, any values will do for it."""
-    values = activate(sums + residual if epilogue.adds_first else sums, epilogue.activation)
-    return values + residual if epilogue.adds_last else values
-
-
-@inline
 def activate_in_registers(sums: Vec, activation: Activation) -> Vec:
     """Applies a ReLU, and leaves the other kinds to a second pass: sums leave no registers for their constants."""
     return at_least(sums, 0.0) if activation.kind == ActivationKind.RELU else sums
