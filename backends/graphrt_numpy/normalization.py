@@ -7,6 +7,7 @@ import numpy as np
 from graphrt import ops
 from graphrt.dims import normalize_axis
 from graphrt_numpy.axes import along_axis
+from graphrt_numpy.sums import precise_sum
 from graphrt_numpy.table import Array, Table
 
 
@@ -25,20 +26,20 @@ def _less_the_largest(x: Array, axis: int) -> Array:
 
 def softmax(op: ops.Softmax, x: Array) -> Array:
     powers = np.exp(_less_the_largest(x, op.axis))
-    return powers / powers.sum(axis=op.axis, keepdims=True)
+    return powers / precise_sum(powers, op.axis, keepdims=True)
 
 
 def log_softmax(op: ops.LogSoftmax, x: Array) -> Array:
     shifted = _less_the_largest(x, op.axis)
-    return shifted - np.log(np.exp(shifted).sum(axis=op.axis, keepdims=True))
+    return shifted - np.log(precise_sum(np.exp(shifted), op.axis, keepdims=True))
 
 
 def _standardised(x: Array, first_axis: int, epsilon: float) -> Array:
     """With a mean of 0 and a variance of 1 over the axes from `first_axis` on."""
     axes = tuple(range(first_axis, x.ndim))
     count = math.prod(x.shape[first_axis:])
-    centred = x - x.sum(axes, keepdims=True) / count
-    variance = np.square(centred).sum(axes, keepdims=True) / count
+    centred = x - precise_sum(x, axes, keepdims=True) / count
+    variance = precise_sum(np.square(centred), axes, keepdims=True) / count
     return centred / np.sqrt(variance + epsilon)
 
 
@@ -64,7 +65,7 @@ def lrn(op: ops.LRN, x: Array) -> Array:
 
 
 def l2_normalize(op: ops.L2Normalize, x: Array) -> Array:
-    return x / np.sqrt(np.square(x).sum(axis=op.axes, keepdims=True) + op.epsilon)
+    return x / np.sqrt(precise_sum(np.square(x), op.axes, keepdims=True) + op.epsilon)
 
 
 FUNCTIONS: Table = {

@@ -9,6 +9,7 @@ import numpy as np
 
 from graphrt import ops
 from graphrt.dims import normalize_axis
+from graphrt_numpy.sums import precise_sum
 from graphrt_numpy.table import Array, Table
 
 
@@ -32,7 +33,7 @@ def _minimum(x: Array, axes: tuple[int, ...]) -> Array:
 
 
 def _mean(x: Array, axes: tuple[int, ...]) -> Array:
-    return x.sum(axes) / math.prod(x.shape[axis] for axis in axes)
+    return precise_sum(x, axes) / math.prod(x.shape[axis] for axis in axes)
 
 
 def _as_reals(x: Array) -> Array:
@@ -45,7 +46,7 @@ def _log_sum_exp(x: Array, axes: tuple[int, ...]) -> Array:
     # The largest value is taken out first, so that `exp` does not overflow.
     largest = x.max(axes, keepdims=True, initial=-np.inf)
     shift = np.where(np.isfinite(largest), largest, 0)
-    return np.log(np.exp(x - shift).sum(axes)) + shift.squeeze(axes)
+    return np.log(precise_sum(np.exp(x - shift), axes)) + shift.squeeze(axes)
 
 
 def reduce(function: Callable[..., Array], op: Any, x: Array, axes: Array = None) -> Array:
@@ -87,15 +88,15 @@ def cum_sum(op: ops.CumSum, x: Array, axis: Array) -> Array:
 
 
 _REDUCERS: Table = {
-    ops.ReduceSum: np.sum,
+    ops.ReduceSum: precise_sum,
     ops.ReduceMean: _mean,
     ops.ReduceMax: _maximum,
     ops.ReduceMin: _minimum,
     ops.ReduceProd: np.prod,
-    ops.ReduceL1: lambda x, axes: np.abs(x).sum(axes),
-    ops.ReduceL2: lambda x, axes: np.sqrt(np.square(_as_reals(x)).sum(axes)),
-    ops.ReduceSumSquare: lambda x, axes: np.square(x).sum(axes),
-    ops.ReduceLogSum: lambda x, axes: np.log(x.sum(axes)),
+    ops.ReduceL1: lambda x, axes: precise_sum(np.abs(x), axes),
+    ops.ReduceL2: lambda x, axes: np.sqrt(precise_sum(np.square(_as_reals(x)), axes)),
+    ops.ReduceSumSquare: lambda x, axes: precise_sum(np.square(x), axes),
+    ops.ReduceLogSum: lambda x, axes: np.log(precise_sum(x, axes)),
     ops.ReduceLogSumExp: _log_sum_exp,
 }
 

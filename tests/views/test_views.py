@@ -35,7 +35,7 @@ def graph(tmp_path, monkeypatch):
 
 def test_tensors_that_fusion_removes_can_be_had(graph):
     model = graphrt.compile(graph)
-    assert [step.op for step in model.plan().steps] == ["Conv", "Sub", "Abs", "ReduceL1"]
+    assert [step.op for step in model.plan().steps] == ["Conv", "Abs", "ReduceL1"]
     np.testing.assert_equal(model.run({"x": X}, list(VALUES)), VALUES)
     assert command("run", "g.yaml", "x.npz", "--tensors", "*ed", "-o", "out.npz").exit_code == 0
     np.testing.assert_equal(dict(np.load("out.npz")), VALUES)

@@ -32,6 +32,8 @@ from graphrt_numba.simd import (
 INF: float = np.float32(inf)  # type: ignore[assignment]
 NAN: float = np.float32(nan)  # type: ignore[assignment]
 
+_RECENT_TERMS = 1024
+
 _LOG2_E = 1.4426950408889634
 _ROUNDER = 1.5 * 2**23
 """Adding this to a float32, and subtracting it again, rounds to a whole number."""
@@ -115,6 +117,14 @@ def transpose_floats(
 def maximum(a: Vec, b: Vec) -> Vec:
     """NaN if either is."""
     return select(b != b, b, at_least(a, b))
+
+
+@inline
+def add_to_long_sum(earlier: Vec, recent: Vec, term: Vec, number: int) -> tuple[Vec, Vec]:
+    """The sum is `earlier + recent`. In a single float32, a million terms would lose a hundredth of theirs."""
+    if number % _RECENT_TERMS == _RECENT_TERMS - 1:
+        return earlier + (recent + term), splat(0.0)
+    return earlier, recent + term
 
 
 @inline

@@ -3,7 +3,7 @@
 from enum import IntEnum
 
 from graphrt_numba.common.kernels.arithmetic import divide_round_up
-from graphrt_numba.common.kernels.vectors import INF, exp, gather, scatter
+from graphrt_numba.common.kernels.vectors import INF, add_to_long_sum, exp, gather, scatter
 from graphrt_numba.layers.kernels.columns import Columns, locate
 from graphrt_numba.native.kernel import Kernel
 from graphrt_numba.simd import (
@@ -12,7 +12,6 @@ from graphrt_numba.simd import (
     Window,
     at_least,
     f32,
-    fma,
     inline,
     load_first,
     load_tile,
@@ -50,19 +49,19 @@ def _largest(row: Floats, length: int) -> float:
 
 @inline
 def _sum_of_squares(row: Floats, length: int, shift: float) -> float:
-    total = splat(0.0)
+    earlier = recent = splat(0.0)
     for at in range(0, length, LANES):
         value = load_first(row + at, length - at, shift) - shift
-        total = fma(value, value, total)
-    return sum_lanes(total)
+        earlier, recent = add_to_long_sum(earlier, recent, value * value, at // LANES)
+    return sum_lanes(earlier + recent)
 
 
 @inline
 def _sum(row: Floats, length: int) -> float:
-    total = splat(0.0)
+    earlier = recent = splat(0.0)
     for at in range(0, length, LANES):
-        total += load_first(row + at, length - at, 0.0)
-    return sum_lanes(total)
+        earlier, recent = add_to_long_sum(earlier, recent, load_first(row + at, length - at, 0.0), at // LANES)
+    return sum_lanes(earlier + recent)
 
 
 @inline
@@ -101,10 +100,11 @@ def along_rows(window: Window, y: Floats, x: Floats, length: int, kind: Normaliz
         target = y + row * length
         if kind == Normalization.LOG_SOFTMAX:
             largest = _largest(source, length)
-            total = splat(0.0)
+            earlier = recent = splat(0.0)
             for at in range(0, length, LANES):
-                total += exp(load_first(source + at, length - at, -INF) - largest)
-            shift = largest + log(sum_lanes(total))
+                power = exp(load_first(source + at, length - at, -INF) - largest)
+                earlier, recent = add_to_long_sum(earlier, recent, power, at // LANES)
+            shift = largest + log(sum_lanes(earlier + recent))
             divisor = 1.0
         elif kind == Normalization.STANDARD:
             shift = _sum(source, length) / f32(length)
@@ -126,7 +126,7 @@ def across_rows(window: Window, y: Floats, x: Floats, columns: Columns, kind: No
         start, count, _ = locate(columns, item)
         source = x + start
         target = y + start
-        total = splat(0.0)
+        earlier = recent = splat(0.0)
         if kind == Normalization.SOFTMAX or kind == Normalization.LOG_SOFTMAX:
             largest = splat(-INF)
             for at in range(columns.length):
@@ -135,20 +135,20 @@ def across_rows(window: Window, y: Floats, x: Floats, columns: Columns, kind: No
                 power = exp(gather(source + at * step, lane_stride, count) - largest)
                 if kind == Normalization.SOFTMAX:
                     scatter(target + at * step, lane_stride, power, count)
-                total += power
+                earlier, recent = add_to_long_sum(earlier, recent, power, at)
             if kind == Normalization.SOFTMAX:
                 source = target  # The powers are what is divided.
                 shift = splat(0.0)
-                divisor = total
+                divisor = earlier + recent
             else:
-                shift = largest + log(total)
+                shift = largest + log(earlier + recent)
                 divisor = splat(1.0)
         else:
             for at in range(columns.length):
                 value = gather(source + at * step, lane_stride, count)
-                total = fma(value, value, total)
+                earlier, recent = add_to_long_sum(earlier, recent, value * value, at)
             shift = splat(0.0)
-            divisor = sqrt(total + epsilon)
+            divisor = sqrt(earlier + recent + epsilon)
         for at in range(columns.length):
             value = gather(source + at * step, lane_stride, count)
             scatter(target + at * step, lane_stride, (value - shift) / divisor, count)

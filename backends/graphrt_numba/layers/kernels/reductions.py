@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 
-from graphrt_numba.common.kernels.vectors import INF, gather, maximum
+from graphrt_numba.common.kernels.vectors import INF, add_to_long_sum, gather, maximum
 from graphrt_numba.layers.kernels.columns import Columns, locate
 from graphrt_numba.native.kernel import Kernel
 from graphrt_numba.simd import (
@@ -37,12 +37,16 @@ def reduce(window: Window, y: Floats, x: Floats, columns: Columns, kind: Reducti
     sign = -1.0 if kind == Reduction.SMALLEST else 1.0  # The smallest is minus the largest of the negatives.
     for item in range(window.start, window.stop):
         start, count, first = locate(columns, item)
-        total = splat(0.0 if adds else -INF)
+        earlier = recent = splat(0.0)
+        largest = splat(-INF)
         for at in range(columns.length):
             value = gather(x + (start + at * columns.element_stride), columns.column_stride, count)
-            total = total + value if adds else maximum(total, value * sign)
-        result = total / f32(columns.length) if kind == Reduction.MEAN else total * sign
-        store_first(y + first, result, count)
+            if adds:
+                earlier, recent = add_to_long_sum(earlier, recent, value, at)
+            else:
+                largest = maximum(largest, value * sign)
+        result = earlier + recent if adds else largest * sign
+        store_first(y + first, result / f32(columns.length) if kind == Reduction.MEAN else result, count)
 
 
 @Kernel
