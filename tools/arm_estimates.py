@@ -24,7 +24,14 @@ FOLDER = Path(tempfile.gettempdir()) / "graphrt-aarch64"
 
 _TRIPLE = "aarch64-unknown-linux-gnu"
 _ITERATIONS = 200
-_STEPS = {"add_outer_product", "add_row_products", "add_correlation", "add_dot_products"}
+_STEPS = {
+    "add_outer_product",
+    "add_row_products",
+    "add_correlation",
+    "add_dot_products",
+    "add_four_outer_products",
+    "add_four_dot_products",
+}
 """A kernel that reaches one of these primitives has a hot loop."""
 _MULTIPLY_ADD = re.compile(r"\t(fmla|sdot|smlal)2?\tv\d+\.4s")
 _STORE_OF_RESULTS = re.compile(r"\tst(?:r|ur|p|1)\t.*\b[qv]\d+.*\[x")  # A spill would go to `[sp`.
@@ -126,7 +133,7 @@ def _column(core: Core, llvm: Path, names: Sequence[str], shows_loops: bool) -> 
         for length, loops in by_length.items():
             percents = [round(100 * _share_of_peak(loop, core, llvm)) for loop in loops]
             worst, best = min(percents), max(percents)
-            entries[f"{label}, {length} a turn"] = f"{worst}-{best}%" if worst < best else f"{best}%"
+            entries[f"{label}, loop of {length}"] = f"{worst}-{best}%" if worst < best else f"{best}%"
             if shows_loops:
                 print(f"// {core.name}, {label}", *loops, sep="\n", flush=True)
     return entries
@@ -152,7 +159,7 @@ def print_estimates(folder: Path, names: Sequence[str] = (), shows_loops: bool =
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
         columns = [pool.submit(_column, core, llvm, names, shows_loops).result() for core in _CORES]
     print("llvm-mca's estimates of multiply-adds in a cycle, as a share of the peak. A range is of similar loops.")
-    rows = [["", *(core.name for core in _CORES)]]
+    rows = [["kernel, and multiply-adds in its loop", *(core.name for core in _CORES)]]
     for instruction in _CORES[-1].peaks:
         rows.append([f"peak of {instruction} in a cycle", *(str(core.peaks.get(instruction, "")) for core in _CORES)])
     for label in dict.fromkeys(label for column in columns for label in column):
