@@ -18,6 +18,7 @@ from typing import NamedTuple
 from graphrt_numba.common.kernels.arithmetic import divide_round_up
 from graphrt_numba.common.kernels.scratch import Scratch, floats_of
 from graphrt_numba.common.kernels.vectors import INF, copy_rows, exp
+from graphrt_numba.layers.kernels.conv import add_run
 from graphrt_numba.native.kernel import Kernel
 from graphrt_numba.simd import (
     LANES,
@@ -25,7 +26,6 @@ from graphrt_numba.simd import (
     Ints,
     Vec,
     Window,
-    add_outer_product,
     at_least,
     flush_denormals,
     inline,
@@ -62,8 +62,7 @@ def _multiply(target: Floats, left: Matrices, head: int, panel: Floats) -> None:
     for row in range(0, left.rows, TILE_ROWS):
         sums = zero_tile(TILE_ROWS, _TILE_VECTORS)
         rows = row_pointers(sums, matrix, left.row_starts + row)
-        for column in range(left.columns):
-            sums = add_outer_product(sums, rows, column, panel + column * QUERIES_AT_ONCE)
+        sums = add_run(sums, rows, left.columns, panel)
         store_tile(target + row * QUERIES_AT_ONCE, QUERIES_AT_ONCE, sums)
 
 

@@ -20,7 +20,6 @@ from graphrt_numba.integer_simd import (
     Dot,
     IntVec,
     ShortVec,
-    add_dot_products,
     exact_fma,
     load_sums,
     load_widened,
@@ -31,7 +30,7 @@ from graphrt_numba.integer_simd import (
 )
 from graphrt_numba.native.kernel import kernel_for_each
 from graphrt_numba.quantized.kernels.output import SLACK, Output, store_results
-from graphrt_numba.quantized.kernels.product import INTEGER_TILE_COSTS, IntegerFilters
+from graphrt_numba.quantized.kernels.product import INTEGER_TILE_COSTS, IntegerFilters, add_run
 from graphrt_numba.simd import (
     LANES,
     Bytes,
@@ -135,10 +134,8 @@ def _multiply(tile: Vec, planes: Int32s, staged: Bytes, x: Squares, weights: Flo
         origins[row] = row * (PLANES * x.plane_bytes + VECTOR_BYTES)
     rows = row_pointers(tile, staged, origins)
     for plane in range(PLANES):
-        sums = zero_sums(tile)
-        for index in range(plane * x.plane_bytes, plane * x.plane_bytes + 4 * steps, 4):
-            sums = add_dot_products(sums, Dot.PAIRS, rows, index, weights)
-            weights += width_of(tile)
+        sums = add_run(tile, zero_sums(tile), Dot.PAIRS, rows, plane * x.plane_bytes, steps, weights)
+        weights += steps * width_of(tile)
         store_sums(planes + plane * rows_of(tile) * width_of(tile), sums)
 
 
