@@ -49,6 +49,7 @@ from graphrt_numba.simd import (
     load,
     load_tile,
     outlined,
+    prefetch,
     restore_denormals,
     row_pointers,
     rows_of,
@@ -164,6 +165,8 @@ def _plain_tiles(
 ) -> None:
     """Whole tiles of one run each. A narrow 1x1 layer has so few steps that a test more for each tile shows."""
     for _ in range(tiles):
+        for row in range(rows_of(tile), 2 * rows_of(tile)):  # The hardware does not foresee stores so far apart.
+            prefetch(y + (at + row * pixel_stride))
         sums = load_tile(tile, panel.bias, 0)
         if epilogue.adds_first:
             sums += load_tile(tile, epilogue.residual + at, pixel_stride)
@@ -240,5 +243,10 @@ def convolve(
             else:
                 store_tile(y + at, pixel_stride, sums)
         if needs_second_pass(epilogue.activation) or epilogue.adds_last:
-            finish_rows(y, corner, pixel_stride, stop - start, columns, epilogue)
+            # Whole pixels lie side by side, and are quicker to pass over than one panel's part of each.
+            has_whole_block = window.start <= block * panels and (block + 1) * panels <= window.stop
+            if not (has_whole_block and filters.per_group == pixel_stride and filters.groups == 1):
+                finish_rows(y, corner, pixel_stride, stop - start, columns, epilogue)
+            elif panel == panels - 1:
+                finish_rows(y, corner - first_filter, pixel_stride, stop - start, pixel_stride, epilogue)
     restore_denormals(float_mode)
