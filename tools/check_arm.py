@@ -28,6 +28,9 @@ _FLOAT_TESTS = [
     "tests/backends/graphrt_numba/test_agreement_detection.py",
     "tests/backends/graphrt_numba/test_agreement_heads.py",
     "tests/backends/graphrt_numba/test_optimisation.py",
+    "tests/backends/graphrt_numba/test_chains.py",
+    "tests/backends/graphrt_numba/test_channels.py",
+    "tests/backends/graphrt_numba/test_transformers.py",
     "tests/ops/test_cases.py::test_case",
     "tests/models/test_published_models.py::test_ssd_matches_its_reference",
 ]
