@@ -31,6 +31,8 @@ from graphrt.tensor import FLOAT, Constant, Tensor
 
 ELEMENTWISE = (*ACTIVATION_OPS, *FORMULA_OPS, *ARITHMETIC_OPS)
 """The ops that work on each element alone, and so in any layout."""
+VIEWS = (ops.Flatten, ops.Reshape, ops.Squeeze, ops.Unsqueeze)
+"""The ops that change only a tensor's shape, and not the order of its elements."""
 
 _TO_NHWC = ops.Transpose(perm=(0, 2, 3, 1))
 _TO_NCHW = ops.Transpose(perm=(0, 3, 1, 2))
@@ -38,7 +40,7 @@ _NHWC_AXIS = (0, 3, 1, 2)
 """Where each NCHW axis is in NHWC."""
 
 # A flattened map is [N, C, L] or [N, L, C], with L pixels.
-_TO_NCL = ops.Transpose(perm=(0, 2, 1))
+SWAP_NCL_NLC = ops.Transpose(perm=(0, 2, 1))
 _NLC_AXIS = (0, 2, 1)
 
 
@@ -61,10 +63,10 @@ def to_channels_last(
         if (results := _read_from_nhwc(node)) and accepts(results):
             return results
         rank = node.outputs[0].rank
-        if rank == 3 and node.op == _TO_NCL and (flat := _nlc_behind(node.operands[0])):
+        if rank == 3 and node.op == SWAP_NCL_NLC and (flat := nlc_behind(node.operands[0])):
             return flat  # At once, lest a Concat after it take this for NCL.
         if rank == 3 and (flat := _result_in_nlc(node)) and accepts([flat]):
-            return _TO_NCL.named(f"{node.name}:ncl")(flat)
+            return SWAP_NCL_NLC.named(f"{node.name}:ncl")(flat)
         if rank == 4 and (results := _results_in_nhwc(node, kind)) and accepts(results):
             return [back_to_nchw(y, node) for y in results]
         return None
@@ -187,8 +189,8 @@ def reshaped(x: Tensor, shape: Sequence[int]) -> Tensor:
     return ops.Reshape(allowzero=True)(x, Constant(shape, "int64"))
 
 
-def _nlc_behind(tensor: Tensor) -> Tensor | None:
-    return tensor.node.operands[0] if tensor.node and tensor.node.op == _TO_NCL else None
+def nlc_behind(tensor: Tensor) -> Tensor | None:
+    return tensor.node.operands[0] if tensor.node and tensor.node.op == SWAP_NCL_NLC else None
 
 
 def _result_in_nlc(node: Node) -> Tensor | None:
@@ -199,7 +201,7 @@ def _result_in_nlc(node: Node) -> Tensor | None:
         images, channels, pixels = y.sizes
         return reshaped(in_nhwc(x), [images, pixels, channels]) if x.sizes[:2] == (images, channels) else None
     if isinstance(node.op, ops.Concat):
-        parts = [flat for flat in map(_nlc_behind, node.operands) if flat]
+        parts = [flat for flat in map(nlc_behind, node.operands) if flat]
         if len(parts) == len(node.operands):
             return ops.Concat(axis=_NLC_AXIS[node.op.axis])(*parts)
     return None

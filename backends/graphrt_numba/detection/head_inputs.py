@@ -8,12 +8,9 @@ import itertools
 from collections.abc import Callable, Sequence
 
 from graphrt import Graph, Node, Tensor, ops
-from graphrt.backend.layout import reshaped
+from graphrt.backend.layout import SWAP_NCL_NLC, nlc_behind, reshaped
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt.tensor import FLOAT
-
-_SWAP = ops.Transpose(perm=(0, 2, 1))
-"""Between rows [N, cells, values] and columns [N, values, cells]."""
 
 
 def separate_head_inputs(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
@@ -32,10 +29,6 @@ def separate_head_inputs(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph
     return rewrite(graph, rule)
 
 
-def rows_behind(columns: Tensor) -> Tensor | None:
-    return columns.node.operands[0] if columns.node and columns.node.op == _SWAP else None
-
-
 def _reading_logits(op: ops.PlainDecode, node: Node, is_mine: Callable[[Node], bool]) -> Sequence[Tensor] | None:
     fields = ["box", "classes", "extras"] if op.extras else ["box", "classes"]
     if (op.layout, op.scores, list(op.contents)) != ("NCHW", "probabilities", ["+".join(fields)]):
@@ -45,28 +38,28 @@ def _reading_logits(op: ops.PlainDecode, node: Node, is_mine: Callable[[Node], b
         concat = concat.operands[0].node  # An export in half precision ends with such a Cast.
     if not (concat and isinstance(concat.op, ops.Concat) and concat.op.axis % 3 == 1):
         return None
-    if len(concat.operands) != len(fields):
+    if len(concat.operands) != len(fields) or not all(x.is_static for x in concat.operands):
         return None
     boxes, scores, *extras = concat.operands
     if boxes.sizes[1] != 4 or sum(x.sizes[1] for x in extras) != op.extras:
         return None
     if not (scores.node and isinstance(scores.node.op, ops.Sigmoid) and is_mine(scores.node) and is_mine(concat)):
         return None
-    logits = rows_behind(scores.node.operands[0])
+    logits = nlc_behind(scores.node.operands[0])
     if logits is None:
         return None
     head = op.replace(contents=fields, layout="NHWC", scores="logits")
-    return Node(head, [_SWAP(boxes), logits, *map(_SWAP, extras)], node.site).outputs
+    return Node(head, [SWAP_NCL_NLC(boxes), logits, *map(SWAP_NCL_NLC, extras)], node.site).outputs
 
 
 def _never_joined(op: ops.Split, node: Node) -> list[Tensor] | None:
     """Older exports join each level's boxes and classes, then join the levels, and then split the two again."""
-    rows = rows_behind(node.operands[0])
-    if rows is None or op.axis % 3 != 1:
+    rows = nlc_behind(node.operands[0])
+    if rows is None or op.axis % 3 != 1 or not all(y.is_static for y in node.outputs):
         return None
     ends = itertools.accumulate((y.sizes[1] for y in node.outputs), initial=0)
     parts = [_values(rows, start, stop) for start, stop in itertools.pairwise(ends)]
-    return [_SWAP(part) for part in parts if part] if all(parts) else None
+    return [SWAP_NCL_NLC(part) for part in parts if part] if all(parts) else None
 
 
 def _values(x: Tensor, start: int, stop: int) -> Tensor | None:

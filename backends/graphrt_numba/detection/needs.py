@@ -13,13 +13,11 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, cast
 
 from graphrt import Graph, Node, Tensor, ops
-from graphrt.backend.layout import ELEMENTWISE
+from graphrt.backend.layout import ELEMENTWISE, VIEWS
 from graphrt.backend.params.sliding import ConvolutionParams, convolution_params
 from graphrt.ops.heads import Head
 from graphrt.tensor import FLOAT
 from graphrt_numba.layers.fused import ChannelsLast
-
-_VIEWS = (ops.Flatten, ops.Reshape, ops.Squeeze, ops.Unsqueeze)
 
 
 class Need(NamedTuple):
@@ -143,7 +141,7 @@ def _passed_back(node: Node, need: Need) -> dict[int, Need]:
         return {position: need for position, operand in enumerate(node.operands) if operand.shape == y.shape}
     if not _is_plain(x) or x.sizes[0] != y.sizes[0]:
         return {}
-    if isinstance(op, _VIEWS):
+    if isinstance(op, VIEWS):
         return {0: need}
     axis = _axis_of_cells(y, need)
     if axis is None:

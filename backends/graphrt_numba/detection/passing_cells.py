@@ -9,13 +9,13 @@ from collections.abc import Callable
 from typing import cast
 
 from graphrt import Graph, Node, Tensor, ops
+from graphrt.backend.layout import nlc_behind
 from graphrt.backend.params.elementwise import Activation
 from graphrt.backend.params.heads import head_params, least_passing_value
 from graphrt.ops.heads import HEADS
 from graphrt.passes.nodes import rebuilt
 from graphrt.passes.rewrite import replaced
 from graphrt_numba.detection.fused import AtCells, BinMeansAtCells, PassingCells
-from graphrt_numba.detection.head_inputs import rows_behind
 from graphrt_numba.detection.needs import Need, as_layer_of_cells, needs_of_nodes, same_size_convolution
 from graphrt_numba.layers.fused import ChannelsLast
 
@@ -72,6 +72,7 @@ def _rows_of_bins(node: Node, need: Need, is_mine: Callable[[Node], bool]) -> Te
     if (need.cells, need.step, need.reach) != (cells, 1, 0):
         return None
     # Where the images, sides, cells and bins are in `x`, which goes back through the graph.
+    # It must meet one Softmax, along the bins, and end at a Reshape to [images, sides, bins, cells].
     axes = [0, 2, 3, 1] if conv.planar_input else [0, 1, 2, 3]
     softmax_axes = []
     while x.node and isinstance(x.node.op, ops.Transpose | ops.Softmax) and is_mine(x.node):
@@ -83,4 +84,4 @@ def _rows_of_bins(node: Node, need: Need, is_mine: Callable[[Node], bool]) -> Te
     if softmax_axes != [3] or axes != [0, 1, 3, 2] or not (x.node and isinstance(x.node.op, ops.Reshape)):
         return None
     columns = x.node.operands[0]
-    return rows_behind(columns) if columns.shape == (images, sides * conv.channels, cells) else None
+    return nlc_behind(columns) if columns.shape == (images, sides * conv.channels, cells) else None

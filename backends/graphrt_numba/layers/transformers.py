@@ -143,7 +143,8 @@ def _deformable_attention(node: Node, absorbable: _Absorbable) -> Tensor | None:
 def _samplers_of(samples: Tensor, absorbable: _Absorbable) -> list[Node]:
     """The GridSamples whose points lie side by side in `samples`. Empty if anything else does."""
     if sampler := absorbable(samples, ops.GridSample):
-        return [sampler] if samples.nbytes and sampler.operands[0].is_static else []
+        # With a size unknown, only the nodes themselves would notice that it does not fit.
+        return [sampler] if samples.nbytes and all(x.is_static for x in sampler.operands) else []
     # `torch.stack` and `flatten` go by way of a fifth axis.
     if view := absorbable(samples, ops.Reshape) or absorbable(samples, ops.Unsqueeze):
         x = view.operands[0]

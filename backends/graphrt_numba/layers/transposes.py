@@ -17,14 +17,13 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from graphrt import Graph, Node, Tensor, ops
-from graphrt.backend.layout import reshaped
+from graphrt.backend.layout import VIEWS, reshaped
 from graphrt.backend.params.elementwise import ACTIVATION_OPS
 from graphrt.passes.nodes import rebuilt
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt_numba.simd import LANES
 
-_VIEWS = (ops.Flatten, ops.Reshape, ops.Squeeze, ops.Unsqueeze)
-_BETWEEN = (*_VIEWS, *ACTIVATION_OPS, ops.Softmax)
+_BETWEEN = (*VIEWS, *ACTIVATION_OPS, ops.Softmax)
 
 
 class _Piece(NamedTuple):
@@ -74,11 +73,12 @@ def _is_second_transpose(node: Node) -> bool:
 def _passed_through(node: Node, x: _Moved) -> _Moved | None:
     """The node's output, given its first input."""
     op = node.op
-    if isinstance(op, _VIEWS):
+    if isinstance(op, VIEWS):
         return x
     if not isinstance(op, ops.Transpose | ops.Softmax):
-        is_alone = all(bound.shape == () for bound in node.operands[1:])
-        return _Moved(rebuilt(node, op, x=x.source).outputs[0], x.pieces) if is_alone else None
+        if any(bound.rank for bound in node.operands[1:]):
+            return None  # A Clip whose bounds have axes.
+        return _Moved(rebuilt(node, op, x=x.source).outputs[0], x.pieces)
     axes = _dealt(x.pieces, node.operands[0].sizes)
     if axes is None:
         return None

@@ -76,7 +76,7 @@ def layers_at_cells(graph, inputs):
         np.testing.assert_allclose(result, expected[name], 1e-3, 1e-3, strict=True)
         for other in others:
             np.testing.assert_array_equal(other[name], result)
-    return sum(step.function.kernel.startswith("list_cells") for step in model.plan().steps)
+    return sum(step.function.kernel.startswith("list_cells") for step in model.plan().steps if step.function)
 
 
 @pytest.mark.parametrize("share", [0, 0.001, 0.02, 0.1, 3])
@@ -160,3 +160,24 @@ def test_it_declines_where_the_scores_need_the_boxes():
     bins = net.branches(4 * BINS)
     logits = net.columns([ops.Add()(x, net.conv(y, CLASSES)) for x, y in zip(net.logits, bins)])
     assert layers_at_cells(net.export(net.columns(bins), logits), net.inputs(0.01)) == 0
+
+
+def plain_head(boxes, logits):
+    """The graph, and random inputs for it."""
+    head = ops.PlainDecode(contents=["box+classes"], scores="probabilities")
+    graph = Graph(head(ops.Concat(axis=1)(boxes, ops.Sigmoid()(logits)))._asdict())
+    rng = np.random.default_rng(0)
+    return graph, {name: normal(rng, *x.shape) for name, x in graph.inputs.items()}
+
+
+def test_a_head_whose_boxes_are_counted_in_the_run():
+    chosen = ops.Reshape()(ops.NonZero()(Input("mask", [9])), [-1])
+    boxes = ops.Gather(axis=2)(Input("boxes", [1, 4, 9]), chosen)
+    assert layers_at_cells(*plain_head(boxes, ops.Transpose(perm=[0, 2, 1])(Input("logits", [1, 9, 3])))) == 0
+
+
+def test_a_head_whose_split_is_given_in_the_run():
+    rows = ops.Concat(axis=2)(Input("boxes", [1, 9, 4]), Input("logits", [1, 9, 3]))
+    parts = ops.Split(axis=1)(ops.Transpose(perm=[0, 2, 1])(rows), Input("sizes", [2], "int64"))
+    graph, inputs = plain_head(*parts)
+    assert layers_at_cells(graph, inputs | {"sizes": np.array([4, 3])}) == 0

@@ -126,6 +126,15 @@ def test_deformable_attention(join, second, weight_channels, is_fused):
     assert (steps == ["DeformableAttention"]) == is_fused
 
 
+def test_deformable_attention_still_refuses_a_grid_with_too_few_queries():
+    x, grid = Input("x", [1, 8, 6, 7]), Input("grid", [1, 21, 3, 2])
+    chosen = ops.Gather(axis=1)(grid, ops.Reshape()(ops.NonZero()(Input("mask", [21])), [-1]))
+    samples = side_by_side(ops.GridSample()(x, grid), ops.GridSample()(x, chosen))
+    model = graphrt.compile(Graph({"y": ops.ReduceSum()(ops.Mul()(samples, constant(1, 1, 21, 6)), [-1])}))
+    with pytest.raises(graphrt.Error, match="shape"):
+        model.run({"x": constant(*x.shape), "grid": constant(*grid.shape), "mask": np.float32(np.arange(21) < 2)})
+
+
 @pytest.mark.parametrize(("columns", "gather"), [(5, "GatherND"), (4, "GatherElements")])
 def test_gather_of_rows(columns, gather):
     def build(x, indices):
