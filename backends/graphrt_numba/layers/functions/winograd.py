@@ -4,6 +4,7 @@ import numpy as np
 
 from graphrt.arithmetic import divide_round_up, round_up
 from graphrt.backend.params.sliding import ConvolutionParams
+from graphrt.ops.convolution import SlidingAxis
 from graphrt_numba.function import NativeFunction, Place, table
 from graphrt_numba.layers.functions.packing import packed_bias
 from graphrt_numba.layers.functions.winograd_terms import MATRICES, form_at, terms_of
@@ -64,6 +65,10 @@ def _layout(conv: ConvolutionParams, squares: Squares, filters: int) -> Layout:
     )
 
 
+def _inputs_read(axis: SlidingAxis) -> int:
+    return min(axis.size, axis.reach - axis.pad_before)
+
+
 def add_winograd(f: NativeFunction, conv: ConvolutionParams, y: Place, x: Place, epilogue: Epilogue) -> None:
     stride = conv.down.stride
     tile = choose_tile(conv.filters, WINOGRAD_TILE_COSTS)
@@ -81,6 +86,8 @@ def add_winograd(f: NativeFunction, conv: ConvolutionParams, y: Place, x: Place,
         stride=stride,
         pad_top=conv.down.pad_before,
         pad_left=conv.across.pad_before,
+        rows_read=_inputs_read(conv.down),
+        columns_read=_inputs_read(conv.across),
     )
     layout = _layout(conv, squares, filters)
     terms = terms_of(f, conv, width=tile.width, plane_stride=layout.plane_stride)

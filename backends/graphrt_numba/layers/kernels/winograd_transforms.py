@@ -36,6 +36,9 @@ class Squares(NamedTuple):
     stride: int
     pad_top: int
     pad_left: int
+    rows_read: int
+    """Of the input. A last row or column that no window reaches counts as padding, lest a NaN in it spread."""
+    columns_read: int
 
 
 class Layout(NamedTuple):
@@ -93,20 +96,21 @@ def _inputs_down(lines: Floats, layout: Layout, x: Map, squares: Squares, strip:
     stride = squares.stride
     rule = _input_rule(stride, phase)
     row_floats = x.width * x.channels
+    floats_read = squares.columns_read * x.channels
     top = strip.row * stride + phase - squares.pad_top
     top_row = x.data + (strip.image * x.height + top) * row_floats
-    inside = Inside(divide_round_up(-top, stride), divide_round_up(x.height - top, stride), layout.zeros)
+    inside = Inside(divide_round_up(-top, stride), divide_round_up(squares.rows_read - top, stride), layout.zeros)
     left = (strip.column * stride - squares.pad_left) * x.channels
     right = left + ((strip.squares * SIDE - 1) * stride + 3) * x.channels
     at = max(left, 0)
-    while at < min(right, row_floats):
-        at = min(at, row_floats - LANES)  # The last vector of a row overlaps the one before.
-        floats = min(right - at, (row_floats - at) // LANES * LANES)
+    while at < min(right, floats_read):
+        at = min(at, floats_read - LANES)  # The last vector of a row overlaps the one before.
+        floats = min(right - at, (floats_read - at) // LANES * LANES)
         target = Lines(lines + (at - left), layout.line_stride, 0)
         sweep(rule, target, Lines(top_row + at, stride * row_floats, 0), inside, 1, floats, layout.zeros)
         at += floats
-    if left < 0 or right > row_floats:
-        end = max(left, row_floats)
+    if left < 0 or right > floats_read:
+        end = max(left, floats_read)
         for line in range(lines_read(rule)):
             fill_floats(lines + line * layout.line_stride, 0.0, min(right, 0) - left)
             fill_floats(lines + (line * layout.line_stride + end - left), 0.0, right - end)
