@@ -15,6 +15,8 @@ from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt.tensor import FLOAT, Array, Constant, Tensor
 
 _LARGEST_SCALE = 1e6
+_LARGEST_SHIFT = 1e3
+"""It covers a picture's mean. A larger one may cancel most digits of `x`, and is then exact only where it was."""
 
 
 def fold_affine(graph: Graph, may_merge: Callable[[Node, Node], bool]) -> Graph:
@@ -54,12 +56,13 @@ def _with_affines_before(op: ops.Conv, conv: Node, may_absorb: Callable[[Tensor]
     shift = np.zeros(1)
     while x.node and (affine := as_affine(x.node)) and may_absorb(x):
         source, earlier_scale, earlier_shift = affine
-        # The padding would be shifted too.
-        if (is_padded and earlier_shift.any()) or not is_moderate(scale * earlier_scale, earlier_shift):
+        if is_padded and earlier_shift.any():
+            break  # The padding would be shifted too.
+        both = scale * earlier_scale, shift + scale * earlier_shift
+        if not is_moderate(*both):
             break
         x = source
-        shift = shift + scale * earlier_shift
-        scale = scale * earlier_scale
+        scale, shift = both
     if x is conv.operands[0]:
         return None
 
@@ -68,13 +71,15 @@ def _with_affines_before(op: ops.Conv, conv: Node, may_absorb: Callable[[Tensor]
     by_channel = (op.group, 1, depth, 1)
     term = (grouped * np.resize(shift, by_channel)).sum(axis=(2, 3)).ravel() + (bias[0].value if bias else 0)
     factor = (grouped * np.resize(scale, by_channel)).reshape(weights.sizes)
+    if not all(np.isfinite(values.astype(FLOAT)).all() for values in (factor, term)):
+        return None
     return op.named(conv.name)(x, Constant(factor), Constant(term))
 
 
 def is_moderate(scale: ArrayLike, shift: ArrayLike) -> bool:
-    """Whether they can be multiplied into other numbers, with no risk of leaving float32's range on the way."""
+    """Whether they can be multiplied into other numbers, without leaving float32's range or losing its digits."""
     size = np.abs(scale)
-    return bool(np.all((size >= 1 / _LARGEST_SCALE) & (size <= _LARGEST_SCALE)) and np.isfinite(shift).all())
+    return bool(np.all((size >= 1 / _LARGEST_SCALE) & (size <= _LARGEST_SCALE)) and np.all(np.abs(shift) <= _LARGEST_SHIFT))
 
 
 def as_affine(node: Node) -> tuple[Tensor, Array, Array] | None:

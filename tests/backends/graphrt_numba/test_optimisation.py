@@ -127,6 +127,45 @@ def test_winograd_at_the_edges_of_maps_and_vectors(name, adds_last):
     assert "winograd" in step.function.kernel
 
 
+@pytest.mark.parametrize(("size", "pad_before"), [(38, 0), (37, 1)])
+def test_winograd_spreads_no_nan_from_inputs_that_no_window_reaches(size, pad_before):
+    x = Input("x", [2, 19, size, size])
+    graph = Graph({"y": conv(x, 32, 3, strides=[2, 2], pads=[pad_before, pad_before, 0, 0])})
+    values = normal(RNG, *x.shape)
+    values[:, :, -1] = values[:, :, :, -1] = np.nan
+    model = graphrt.compile(graph, GUARDED)
+    expected = graphrt.compile(graph, "numpy", optimize=False).run({"x": values})["y"]
+    np.testing.assert_allclose(model.run({"x": values})["y"], expected, 1e-4, 1e-4, equal_nan=False)
+    assert "winograd" in graphrt.compile(graph).plan().steps[1].function.kernel
+
+
+WHOLE_ONLY = 1.5 * 2**23
+"""Adding this to a float32 rounds it to a whole number."""
+
+
+def rounded(x):
+    return ops.Sub()(ops.Add()(x, WHOLE_ONLY), WHOLE_ONLY)
+
+
+EXTREME_AFFINES = {
+    # The layers, and the scale and the mean of their input.
+    "a large mean": (lambda x: conv(ops.Sub()(x, 1e6), 8), 1, 1e6),
+    "rounding before": (lambda x: conv(rounded(x), 8), 1, 0),
+    "rounding after": (lambda x: rounded(ops.Relu()(conv(x, 8))), 1, 0),
+    "large weights": (lambda x: ops.Conv()(ops.Mul()(x, 1e5), np.full((8, 17, 1, 1), 1e35)), 1e-8, 1e-6),
+    "infinite weights": (lambda x: ops.Conv()(ops.Mul()(x, 2), np.full((8, 17, 1, 1), np.inf)), 1, 10),
+}
+
+
+@pytest.mark.parametrize("name", EXTREME_AFFINES)
+def test_a_scale_or_shift_stays_where_folding_would_lose_the_result(name):
+    layers, scale, mean = EXTREME_AFFINES[name]
+    graph = Graph({"y": layers(Input("x", [1, 17, 3, 4]))})
+    inputs = {"x": normal(RNG, 1, 17, 3, 4, scale=scale) + np.float32(mean)}
+    expected = graphrt.compile(graph, "numpy", optimize=False).run(inputs)["y"]
+    np.testing.assert_allclose(graphrt.compile(graph).run(inputs)["y"], expected, 1e-4, 1e-4, equal_nan=False)
+
+
 @pytest.mark.parametrize("filters", [1, 3, 5, 9, 13, 24, 40, 56])
 @pytest.mark.parametrize("activation", [ops.Relu(), ops.Swish()])
 def test_rows_narrower_than_a_tile_leave_a_residual_in_place_whole(filters, activation):
