@@ -79,7 +79,8 @@ def _with_affines_before(op: ops.Conv, conv: Node, may_absorb: Callable[[Tensor]
 def is_moderate(scale: ArrayLike, shift: ArrayLike) -> bool:
     """Whether they can be multiplied into other numbers, without leaving float32's range or losing its digits."""
     size = np.abs(scale)
-    return bool(np.all((size >= 1 / _LARGEST_SCALE) & (size <= _LARGEST_SCALE)) and np.all(np.abs(shift) <= _LARGEST_SHIFT))
+    is_in_range = (size >= 1 / _LARGEST_SCALE) & (size <= _LARGEST_SCALE)
+    return bool(is_in_range.all() and np.all(np.abs(shift) <= _LARGEST_SHIFT))
 
 
 def as_affine(node: Node) -> tuple[Tensor, Array, Array] | None:

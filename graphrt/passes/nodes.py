@@ -1,5 +1,7 @@
 """A node's inputs by their names, which are the parameters of its op's `infer`."""
 
+from typing import Any
+
 from graphrt.errors import BackendError, unknown
 from graphrt.op import Node, Op
 from graphrt.tensor import Tensor
@@ -11,6 +13,12 @@ def required_input(node: Node, name: str) -> Tensor:
     if tensor is None:
         raise BackendError(unknown("input", name, node.roles))
     return tensor
+
+
+def values_of(node: Node, name: str) -> Any:
+    """A constant input as a list or a number. None if it was left out, or is computed."""
+    tensor = node.input(name)
+    return None if tensor is None or tensor.value is None else tensor.value.tolist()
 
 
 def rebuilt(node: Node, op: Op, **inputs: Tensor | None) -> Node:

@@ -136,17 +136,22 @@ class _Rules:
             is_needed = map(survey.is_needed_as_it_is, original.outputs)
             return [joined(self._channels[y]) if needed else y for y, needed in zip(node.outputs, is_needed)]
 
-        y = node.outputs[0]
-        x = next((x for x in node.operands if x in self._channels), None)
-        if x is not None:
-            stored, order = self._in_stored_order(x)
-            if is_dense(node):
-                y = with_depth(node, stored, order).outputs[0]
-            else:
-                self._note(y, _Reordered(on_channels(node, stored, order), order))
+        y = self._reading_stored_order(node)
         if better_order := survey.better_order(original.outputs[0]):
             self._note(y, _written_in(better_order, y))
-        return y if x else None
+        return None if y is node.outputs[0] else y
+
+    def _reading_stored_order(self, node: Node) -> Tensor:
+        """The node's output. If its input was noted, a dense Conv is made anew, and any other node is noted too."""
+        y = node.outputs[0]
+        x = next((x for x in node.operands if x in self._channels), None)
+        if x is None:
+            return y
+        stored, order = self._in_stored_order(x)
+        if is_dense(node):
+            return with_depth(node, stored, order).outputs[0]
+        self._note(y, _Reordered(on_channels(node, stored, order), order))
+        return y
 
     def _in_stored_order(self, x: Tensor) -> _Reordered:
         if x not in self._as_stored:

@@ -1,4 +1,4 @@
-"""Joins layers, so that what passes between them stays in registers or in cache. `methods.py` says where that pays."""
+"""Saves the copy that a Join makes, where only 1x1 layers read it. `methods.py` says where that pays."""
 
 from collections.abc import Callable
 from typing import cast

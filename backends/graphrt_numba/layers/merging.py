@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from graphrt import Constant, Graph, Node, Tensor, ops
-from graphrt.passes.nodes import rebuilt
+from graphrt.passes.nodes import rebuilt, values_of
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt_numba.layers.fused import ChannelsLast
 
@@ -46,12 +46,10 @@ def _border_of(pad: Node, zero: float | None) -> list[int] | None:
     """Top, left, bottom and right, if the node only puts that `zero` around an NHWC map."""
     if pad.op != ops.Pad() or zero is None or _number(pad.input("value")) != zero:
         return None
-    pads = pad.operands[1].value
-    axes = pad.input("axes")
-    if pads is None or (axes and axes.value is None):
+    if any(tensor.value is None for tensor in pad.operands[1:]):
         return None
-    listed = np.asarray(axes.value).tolist() if axes else None
-    images, (top, bottom), (left, right), channels = ops.Pad().amounts(4, pads.tolist(), listed)
+    amounts = ops.Pad.amounts(4, values_of(pad, "pads"), values_of(pad, "axes"))
+    images, (top, bottom), (left, right), channels = amounts
     border = [top, left, bottom, right]
     return None if any(images) or any(channels) or min(border) < 0 else border
 

@@ -28,7 +28,7 @@ from graphrt_numba.layers.fused import ChannelsLast, is_depthwise
 from graphrt_numba.layers.kernels import depthwise, depthwise_staged
 from graphrt_numba.layers.kernels.conv import TILE_COSTS
 from graphrt_numba.layers.kernels.winograd import SHORT_ROWS
-from graphrt_numba.layers.kernels.winograd_transforms import SIDE
+from graphrt_numba.layers.kernels.winograd_transforms import CACHE_LINE_FLOATS, SIDE
 from graphrt_numba.layers.pieces import CHANNEL_AXIS, Join
 from graphrt_numba.simd import LANES, TileShape
 
@@ -45,7 +45,6 @@ _SPREADING_CHANNELS_PER_PIXEL = 5
 _CROWDED_CHANNELS = 128
 """With a multiple of this, one channel's floats of all pixels fall into an eighth of a cache's sets at most."""
 _WIDE_DEPTHWISE_COST = 0.9
-_CACHE_LINE_FLOATS = 16
 
 _SHORTEST_MEAN_PIECE = 4
 """In channels."""
@@ -188,7 +187,7 @@ def choose_depthwise_tile(conv: ConvolutionParams) -> TileShape:
     costs = dict(depthwise.TILE_COSTS)
     wide = depthwise.WIDE_TILE
     # The wide tile uses more of each cache line while it is there.
-    is_half_a_line = LANES < _CACHE_LINE_FLOATS
+    is_half_a_line = LANES < CACHE_LINE_FLOATS
     has_whole_panels = conv.channels % wide.width == 0
     if is_half_a_line and has_whole_panels and conv.across.kernel == depthwise.WIDE_TAPS.rows:
         costs[wide] = _WIDE_DEPTHWISE_COST

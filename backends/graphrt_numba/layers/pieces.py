@@ -15,6 +15,7 @@ from itertools import accumulate
 from typing import NamedTuple, TypeAlias
 
 from graphrt import Node, Op, Tensor, ops
+from graphrt.passes.nodes import values_of
 from graphrt.tensor import FLOAT
 
 CHANNEL_AXIS = 3
@@ -109,7 +110,7 @@ def moves_channels(node: Node) -> bool:
     if isinstance(op, ops.Split):
         return True
     size = x.sizes[CHANNEL_AXIS]
-    return all(-size <= index < size for index in _listed(settings[0]))  # The run reports any other.
+    return all(-size <= index < size for index in values_of(node, "indices"))  # The run reports any other.
 
 
 def moved_channels(node: Node, known: Mapping[Tensor, list[Channel]]) -> dict[Tensor, list[Channel]]:
@@ -119,15 +120,10 @@ def moved_channels(node: Node, known: Mapping[Tensor, list[Channel]]) -> dict[Te
     if isinstance(node.op, ops.Concat | ops.Split):
         starts = accumulate((y.sizes[CHANNEL_AXIS] for y in node.outputs), initial=0)
         return {y: channels[start : start + y.sizes[CHANNEL_AXIS]] for y, start in zip(node.outputs, starts)}
-    taken = _ranges(node.op, node)[CHANNEL_AXIS] if isinstance(node.op, ops.Slice) else _listed(node.operands[1])
+    taken = _ranges(node.op, node)[CHANNEL_AXIS] if isinstance(node.op, ops.Slice) else values_of(node, "indices")
     return {node.outputs[0]: [channels[position] for position in taken]}
 
 
-def _listed(constant: Tensor) -> list[int]:
-    assert constant.value is not None
-    return list(constant.value.ravel().tolist())
-
-
 def _ranges(op: ops.Slice, node: Node) -> list[range]:
-    settings = [None if tensor is None else _listed(tensor) for tensor in node.inputs[1:]]
+    settings = [values_of(node, name) for name in op.value_inputs]
     return op.ranges(node.operands[0].sizes, *settings)

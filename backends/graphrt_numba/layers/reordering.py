@@ -9,7 +9,7 @@ from graphrt import Constant, Node, Tensor, ops
 from graphrt.backend.layout import ELEMENTWISE
 from graphrt.backend.params.resampling import resize_tables
 from graphrt.backend.params.sliding import POOLING_OPS
-from graphrt.passes.nodes import rebuilt, required_input
+from graphrt.passes.nodes import rebuilt, required_input, values_of
 from graphrt.tensor import frozen
 from graphrt_numba.layers.fused import ChannelsLast, is_depthwise
 from graphrt_numba.layers.pieces import CHANNEL_AXIS, is_map
@@ -59,9 +59,8 @@ def channelwise_input(node: Node) -> Tensor | None:
         conv = _plain_conv(node)
         return x if isinstance(op.layer, POOLING_OPS) or (conv and is_depthwise(conv, node.operands[1])) else None
     if isinstance(op, ops.Pad):
-        axes = node.input("axes")
-        listed = None if axes is None else np.asarray(axes.value).tolist()
-        return None if any(op.amounts(4, np.asarray(node.operands[1].value).tolist(), listed)[CHANNEL_AXIS]) else x
+        amounts = op.amounts(4, values_of(node, "pads"), values_of(node, "axes"))
+        return None if any(amounts[CHANNEL_AXIS]) else x
     if isinstance(op, ops.Resize):
         tables = resize_tables(op, x.sizes, *(tensor.value if tensor else None for tensor in node.inputs[1:]))
         return x if all(table.axis in (1, 2) for table in tables) else None

@@ -17,19 +17,17 @@ from graphrt_numba.function import NOWHERE, NativeFunction, Operand, Place, tabl
 from graphrt_numba.layers.chains import Layer, choose_band_rows, choose_strips, has_rows_for_all, layers_of
 from graphrt_numba.layers.functions.depthwise import depthwise_call, staged_call
 from graphrt_numba.layers.functions.packing import packed_filters
-from graphrt_numba.layers.functions.patches import conv_patches
+from graphrt_numba.layers.functions.patches import MOST_TILE_ROWS, conv_patches
 from graphrt_numba.layers.functions.pooling import pooling_call
 from graphrt_numba.layers.functions.product import layer_epilogue, multiply, multiply_into
 from graphrt_numba.layers.fused import Chain, ChannelsLast
 from graphrt_numba.layers.kernels import chain
-from graphrt_numba.layers.kernels.conv import TILE_COSTS, Targets
+from graphrt_numba.layers.kernels.conv import Targets
 from graphrt_numba.layers.methods import Method
 from graphrt_numba.native.kernel import Call, Work
 from graphrt_numba.simd import LANES
 
 _ADDRESSES = "addresses"
-_SPARE_PIXELS = max(tile.rows for tile in TILE_COSTS)
-"""A band's last tile reads pixels beyond it, and drops their sums."""
 _SPARE_PER_SHARED_ROW = 2
 """Room for several bands, so that the shared rows need not move for each."""
 
@@ -189,7 +187,8 @@ def _buffer_rows(band_rows: int, reader: Layer, its_needs: Array) -> int:
 
 
 def _buffer_floats(layer: Layer, rows: int) -> int:
-    floats = rows * layer.row_floats + _SPARE_PIXELS * layer.channels + LANES
+    """A band's last tile reads pixels beyond it, and drops their sums."""
+    floats = rows * layer.row_floats + MOST_TILE_ROWS * layer.channels + LANES
     return aligned(floats * FLOAT.itemsize) // FLOAT.itemsize
 
 

@@ -16,7 +16,7 @@ from graphrt_numba.layers.methods import has_adjacent_taps, run_of
 from graphrt_numba.layers.pieces import CHANNEL_AXIS, Join
 from graphrt_numba.native.kernel import Work
 
-_MOST_TILE_ROWS = max(tile.rows for tile in TILE_COSTS)
+MOST_TILE_ROWS = max(tile.rows for tile in TILE_COSTS)
 
 
 class Steps(NamedTuple):
@@ -36,7 +36,7 @@ def offsets(*axes: Steps) -> Array:
 
 def _filled(origins: Array) -> Array:
     """The last tile may have more rows than there are pixels left. Those read the last patch again."""
-    return np.concatenate([origins, origins[-1:].repeat(_MOST_TILE_ROWS)])
+    return np.concatenate([origins, origins[-1:].repeat(MOST_TILE_ROWS)])
 
 
 def patches(x: Place, origins: Array, taps: Array, *, run: int, group_stride: int = 0) -> Patches:
