@@ -143,6 +143,16 @@ class LazyFunctions(FunctionTable):
     def __len__(self) -> int:
         return sum(1 for _ in self)
 
+    # A plug-in may build its table from a built-in one, as from a dict.
+    def copy(self) -> dict[type[Op], Factory | Sequence[Factory]]:
+        return dict(self)
+
+    def __or__(self, other: FunctionTable) -> FunctionTable:
+        return {**self, **other}
+
+    def __ror__(self, other: FunctionTable) -> FunctionTable:
+        return {**other, **self}
+
 
 Pass: TypeAlias = Callable[[Graph, Callable[[Node], bool]], Graph]
 """Rewrites a graph for one backend. The second argument tells whether a node is that backend's to rewrite."""

@@ -64,3 +64,12 @@ graphrt.compile(graphrt.Graph({{"y": graphrt.ops.Relu()(graphrt.Input("x", [2]))
 print(*{unneeded} & set(sys.modules))"""
     subprocess.check_output([sys.executable, "-c", code])  # It may have to compile.
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "\n"
+
+
+def test_a_table_that_loads_lazily_combines_like_a_dict():
+    from graphrt_numpy import backend
+
+    table = backend.functions
+    other = {ops.Relu: table[ops.Abs]}
+    assert (table | other)[ops.Relu] is table[ops.Abs]
+    assert other | table == table.copy() == dict(table)
