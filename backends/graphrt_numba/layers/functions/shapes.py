@@ -119,8 +119,15 @@ def _pad(f: NativeFunction, op: ops.Pad) -> None:
     cut_before = [max(-before, 0) for before, _ in amounts]
     cut_after = [max(-after, 0) for _, after in amounts]
     kept = [max(size - before - after, 0) for size, before, after in zip(x.sizes, cut_before, cut_after)]
+    if kept[-1:] == list(f.node.outputs[0].sizes[-1:]):
+        _fill_border(f, added_before, kept)
+    else:  # The border is a few elements of each row, and one long fill is quicker than so many short ones.
+        _copy_to_output(f, _filling(f))
+    _copy(f, [*kept, in_units(x)[-1]], _starting_at(_output(f), added_before), _starting_at(_input(f), cut_before))
 
-    # Along each axis in turn, what lies before and after the kept part is filled, and is then left out of the rest.
+
+def _fill_border(f: NativeFunction, added_before: Sequence[int], kept: Sequence[int]) -> None:
+    """Along each axis in turn, what lies before and after the kept part is filled, and is then left out of the rest."""
     rest = list(in_units(f.node.outputs[0]))
     target = _output(f)
     for axis, (before, size) in enumerate(zip(added_before, kept)):
@@ -132,7 +139,6 @@ def _pad(f: NativeFunction, op: ops.Pad) -> None:
                 _copy(f, border, View(target.data + start * stride, target.strides), _filling(f))
         rest[axis] = size
         target = View(target.data + before * stride, target.strides)
-    _copy(f, rest, target, _starting_at(_input(f), cut_before))
 
 
 def _tile(f: NativeFunction, op: ops.Tile) -> None:
