@@ -2,7 +2,7 @@
 
 import statistics
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -29,7 +29,17 @@ def _write_vgg16(path: Path) -> Inputs:
     return {"x": rng.standard_normal((1, 3, 300, 300), np.float32)}
 
 
-def assert_agree(path: Path, outputs: Iterable[np.ndarray], peer_outputs: Iterable[np.ndarray], what: str) -> None:
+def _assert_same_rows(outputs: Iterable[np.ndarray], peer_outputs: Iterable[np.ndarray], what: str) -> None:
+    """For the labels, boxes and scores of one picture's best rows. Rows of near-equal scores may change places."""
+    ours, theirs = (np.column_stack([output[0] for output in each]) for each in (outputs, peer_outputs))
+    is_alike = np.isclose(ours[:, None], theirs, 2e-3, 2e-3).all(axis=2)
+    assert is_alike.any(axis=0).all() and is_alike.any(axis=1).all(), what
+
+
+def assert_agree(path: Path, outputs: Collection[np.ndarray], peer_outputs: Iterable[np.ndarray], what: str) -> None:
+    if any(output.dtype.kind == "i" for output in outputs):
+        _assert_same_rows(outputs, peer_outputs, what)
+        return
     for ours, theirs in zip(outputs, peer_outputs, strict=True):
         if path.suffix == ".prototxt":  # OpenCV pads its detections with zeros,
             theirs = theirs.reshape(-1, 7)[theirs.reshape(-1, 7)[:, 2] > 0]
