@@ -124,7 +124,8 @@ def _chain(node: Node, context: Context) -> NativeFunction:
     if has_rows_for_all(layers, context.threads):
         f.add(_in_turns(f, functions))
     else:
-        maps = [f.input(0), *(f.scratch(layer.rows * layer.row_floats) for layer in layers[:-1]), f.output()]
+        between = [f.scratch(layer.rows * layer.row_floats) for layer in layers[:-1]]
+        maps = [functions[0].input("x"), *between, f.output()]
         for function, (x, y) in zip(functions, pairwise(maps)):
             f.add(function.call(y, x))
     return f
@@ -142,7 +143,8 @@ def _in_turns(f: NativeFunction, functions: Sequence[_LayerFunction]) -> Call:
     buffer_floats = list(map(_buffer_floats, layers, buffer_rows))
     scratch = f.per_thread(Work(strips), ints=len(layers) * chain.STATE_WORDS, floats=sum(buffer_floats))
 
-    maps = [f.input(0), *(Place(_cursor_name(position)) for position in range(len(layers) - 1)), f.output()]
+    cursors = [Place(_cursor_name(position)) for position in range(len(layers) - 1)]
+    maps = [functions[0].input("x"), *cursors, f.output()]
     calls = []
     for position, (x, y) in enumerate(pairwise(maps)):
         own_word = scratch._replace(ints=scratch.ints + (position * chain.STATE_WORDS + chain.KERNELS_OWN))
