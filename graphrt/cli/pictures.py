@@ -79,7 +79,8 @@ def picture_job(
     font_bytes: bytes | None = None,
 ) -> Iterator[Job]:
     from graphrt.jobs.job import Job
-    from graphrt.jobs.work import LocalRunner, Work
+    from graphrt.jobs.local import LocalRunner
+    from graphrt.jobs.work import Work
 
     work = Work(detector, draws=draw is not None, font_bytes=font_bytes, records_masks=records_masks)
     runner: Runner = LocalRunner(work)

@@ -181,12 +181,9 @@ class Detector:
 
         A video's bad packet is skipped with a warning. A file that cannot be read, or is cut short, raises.
         """
-        from graphrt.detect.sources import stream_frames
+        from graphrt.detect.streaming import stream
 
-        for source in sources:
-            as_path(source, "each source")
-        for frame in stream_frames([str(source) for source in sources]):
-            yield replace(self(frame.pixels()), source=frame.source.path, frame=frame.number)
+        return stream(self, sources)
 
     def _from_backbone(self, x: Array, filled: Mapping[str, Array]) -> Mapping[str, ArrayLike]:
         tensors = self._backbone(x) if self._backbone else ()

@@ -78,13 +78,3 @@ class Runner(Protocol):
 
     def map(self, frames: Iterable[Frame | Failure]) -> Iterator[Result | Failure]:
         """In the frames' order."""
-
-
-class LocalRunner:
-    decodes_here = True
-
-    def __init__(self, work: Work) -> None:
-        self._work = work
-
-    def map(self, frames: Iterable[Frame | Failure]) -> Iterator[Result | Failure]:
-        return (self._work.process(frame) for frame in frames)

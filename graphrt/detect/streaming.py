@@ -1,0 +1,17 @@
+"""`Detector.stream`: detections for one frame after another."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from os import PathLike
+
+from graphrt.detect.detections import Detections
+from graphrt.detect.sources import stream_frames
+from graphrt.formats.files import as_path
+from graphrt.tensor import Array
+
+
+def stream(detect: Callable[[Array], Detections], sources: Sequence[str | PathLike[str]]) -> Iterator[Detections]:
+    for source in sources:
+        as_path(source, "each source")
+    for frame in stream_frames([str(source) for source in sources]):
+        yield replace(detect(frame.pixels()), source=frame.source.path, frame=frame.number)
