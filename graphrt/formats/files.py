@@ -9,11 +9,30 @@ import stat
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from graphrt import limits
 from graphrt.errors import FileError
+
+_noted_reads: ContextVar[list[Path] | None] = ContextVar("noted_reads", default=None)
+
+
+@contextmanager
+def noting_reads() -> Iterator[list[Path]]:
+    """A list that gets each file that is read meanwhile, except within another such block."""
+    paths: list[Path] = []
+    token = _noted_reads.set(paths)
+    try:
+        yield paths
+    finally:
+        _noted_reads.reset(token)
+
+
+def note_reads(*paths: Path) -> None:
+    if (noted := _noted_reads.get()) is not None:
+        noted += paths
 
 
 def as_path(path: object, what: str) -> Path:
@@ -31,6 +50,7 @@ def read_bytes(path: Path, limit: str = "file_bytes") -> bytes:
         data = path.read_bytes()
     except (OSError, ValueError) as error:
         raise FileError(f"cannot read it: {getattr(error, 'strerror', None) or error}", str(path)) from None
+    note_reads(path)
     start = data[:256].removeprefix(codecs.BOM_UTF8).lstrip().lower()
     if start.startswith(b"version https://git-lfs"):
         raise FileError("this is a Git LFS pointer, not the file itself; fetch it with `git lfs pull`", str(path))

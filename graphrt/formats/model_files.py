@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from graphrt.errors import FileError
 from graphrt.formats import tensor_files, zoo
 from graphrt.formats.downloads import Download
+from graphrt.formats.files import noting_reads
 from graphrt.formats.foreign import NETWORK_SUFFIXES, YAML_SUFFIXES
 from graphrt.op import building
 
@@ -134,6 +135,7 @@ def _files_in(folder: Path, suffixes: Sequence[str]) -> list[Path]:
 
 def _holds(file: Path, names: Collection[str]) -> bool:
     try:
-        return tensor_files.read_tensors(file).keys() >= set(names)
+        with noting_reads():  # A look into a file does not make it one of the model's.
+            return tensor_files.read_tensors(file).keys() >= set(names)
     except FileError:
         return False

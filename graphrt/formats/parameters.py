@@ -50,6 +50,15 @@ class Parameters:
                     raise GraphError(f"the parameter {name!r} sets an input, so it needs a 'default'")
             self._targets[name] = targets
 
+    def bindings(self, name: str, graph: Graph) -> list[str]:
+        """What this parameter sets in a part of the graph, with each node under the name that it is saved with."""
+        nodes = set(graph.node_names.values())
+        return [
+            f"{target.name}.{target.attribute}" if target.attribute else target.name
+            for target in self._targets[name]
+            if target.name in (nodes if target.attribute else graph.tensors)
+        ]
+
     def apply(self, graph: Graph, given: Mapping[str, object]) -> Graph:
         """The graph, or a part of it, with each parameter at the given value or else at its default."""
         for name in given:

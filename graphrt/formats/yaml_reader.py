@@ -7,6 +7,7 @@ import graphrt.ops  # noqa: F401 (declares the built-in ops)
 from graphrt import limits
 from graphrt.errors import GraphError
 from graphrt.formats import zoo
+from graphrt.formats.files import note_reads, noting_reads
 from graphrt.formats.foreign import YAML_SUFFIXES, read_foreign
 from graphrt.formats.head_checks import check_heads
 from graphrt.formats.model_files import ModelFiles
@@ -39,7 +40,13 @@ class GraphFile:
         """The wrapped network, whole, as its file has it."""
         self.is_assumed = False
         """Whether the document is a recogniser's."""
-        written = read_document(path) if path.suffix.lower() in YAML_SUFFIXES else None
+        with noting_reads() as paths:
+            self._read(weights, size, for_pictures)
+        self.sources = paths
+        """Every file that it was read from."""
+
+    def _read(self, weights: Path | None, size: Sequence[int] | None, for_pictures: bool) -> None:
+        written = read_document(self.path) if self.path.suffix.lower() in YAML_SUFFIXES else None
         if written is None or (for_pictures and is_described_by_metadata(written)):
             self._read_bare_network(weights, size)
         else:
@@ -114,6 +121,7 @@ def read_network(path: Path, weights: Path | None) -> Network:
     if "network" in read_document(path):
         raise GraphError("this file wraps a network itself, so it cannot be another file's network", str(path))
     file = GraphFile(path, weights)
+    note_reads(*file.sources)
     section = file.document.section("metadata")
     return Network(file.build(None, None, {}), {key: section.take(key, str) for key in section}, path)
 

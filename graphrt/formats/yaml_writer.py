@@ -3,6 +3,7 @@
 import os
 from collections.abc import Container, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -19,19 +20,47 @@ _LARGEST_INLINE = 16
 
 
 def write(graph: Graph, path: Path, metadata: Mapping[str, str]) -> None:
+    stored = _stored_constants(graph)
+    document = _heading(path, stored) | _sections(graph, stored) | ({"metadata": dict(metadata)} if metadata else {})
+    _write_both(path, as_yaml(document), stored)
+
+
+def write_compactly(graph: Graph, path: Path, first_sections: Mapping[str, object]) -> None:
+    """With a node on each line, and as float16 what that holds exactly."""
+    stored = {name: _narrowed(array) for name, array in _stored_constants(graph).items()}
+    sections = _sections(graph, stored)
+    sections["nodes"] = [Line(node) for node in sections.get("nodes", ())]
+    text = as_yaml(_heading(path, stored) | dict(first_sections)) + as_yaml(sections, wraps=False)
+    _write_both(path, text, stored)
+
+
+def _stored_constants(graph: Graph) -> dict[str, Array]:
     constants = {graph.tensor_names[tensor]: tensor.value for tensor in graph.constants}
     # Text cannot tell one NaN from another, so those go with the large constants.
-    stored = {name: array for name, array in constants.items() if array.size > _LARGEST_INLINE or np.isnan(array).any()}
-    weights = _weights_path(path) if stored else None
-    document = {"version": VERSION, **({"weights": weights.name} if weights else {}), **_sections(graph, stored)}
-    text = as_yaml(document | ({"metadata": dict(metadata)} if metadata else {}))
+    return {name: array for name, array in constants.items() if array.size > _LARGEST_INLINE or np.isnan(array).any()}
+
+
+def _narrowed(array: Array) -> Array:
+    if array.dtype != FLOAT:
+        return array
+    with np.errstate(all="ignore"):
+        half = array.astype(np.float16)
+    return half if np.array_equal(half, array) else array
+
+
+def _heading(path: Path, stored: Mapping[str, Array]) -> dict[str, object]:
+    return {"version": VERSION, "weights": weights_path(path).name} if stored else {"version": VERSION}
+
+
+def _write_both(path: Path, text: str, stored: Mapping[str, Array]) -> None:
+    """Neither file is replaced until both are written in full."""
     with replacing(path) as temporary:
-        temporary.write_text(text, encoding="utf-8")
-        if weights:
-            write_tensors(weights, stored)
+        temporary.write_bytes(text.encode())
+        if stored:
+            write_tensors(weights_path(path), stored)
 
 
-def _weights_path(path: Path) -> Path:
+def weights_path(path: Path) -> Path:
     """Beside a link's target, so that the graph opens by both paths."""
     with naming_write_errors(path):
         if not path.is_symlink() or is_stream(path):
@@ -43,7 +72,7 @@ def _weights_path(path: Path) -> Path:
     return weights
 
 
-def _sections(graph: Graph, stored: Container[str] = ()) -> dict[str, object]:
+def _sections(graph: Graph, stored: Container[str] = ()) -> dict[str, Any]:
     names = graph.tensor_names
     outputs = {name: names[tensor] for name, tensor in graph.outputs.items()}
     sections = {
