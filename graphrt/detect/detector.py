@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from os import PathLike
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -63,6 +63,7 @@ class Detector:
     max_det: the most detections to report for a picture.
     labels: the classes' names, or a file with one a line, in place of the detector's own.
     imgsz: the input's side or (height, width), for a network that allows another than its file records.
+    tile: cuts a larger picture into overlapping tiles of this many pixels, and merges what they find.
     backbone: for a tail, runs the network elsewhere: from the prepared picture to the tail's inputs.
     The other arguments are those of `compile`.
     """
@@ -79,6 +80,7 @@ class Detector:
         labels: str | PathLike[str] | Sequence[str] | None = None,
         parameters: Mapping[str, object] | None = None,
         imgsz: int | Sequence[int] | None = None,
+        tile: int | None = None,
         backbone: Backbone | None = None,
         backend: str | Backend | Sequence[str | Backend] = "numba",
         threads: int | None = None,
@@ -94,6 +96,7 @@ class Detector:
         self.labels = description.labels
         wanted_classes = None if classes is None else class_ids(classes, self.labels)
         self._backbone = backbone
+        self._tile = tile
 
         values = as_values(parameters)
         if conf is not None:
@@ -176,14 +179,16 @@ class Detector:
         inputs = preparation.as_input(x) if preparation.input else self._from_backbone(x, filled)
         return {name: np.asarray(array) for name, array in inputs.items()} | filled
 
-    def stream(self, *sources: str | PathLike[str]) -> Iterator[Detections]:
+    def stream(
+        self, *sources: Any, track: bool = False, vid_stride: int = 1, timeout: float = 10.0
+    ) -> Iterator[Detections]:
         """For each picture or frame of these files, folders, globs and videos. Decoding runs a few ahead.
 
         A video's bad packet is skipped with a warning. A file that cannot be read, or is cut short, raises.
         """
         from graphrt.detect.streaming import stream
 
-        return stream(self, sources)
+        return stream(self, sources, track=track, vid_stride=vid_stride, timeout=timeout)
 
     def _from_backbone(self, x: Array, filled: Mapping[str, Array]) -> Mapping[str, ArrayLike]:
         tensors = self._backbone(x) if self._backbone else ()
