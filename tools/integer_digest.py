@@ -39,6 +39,11 @@ def _network(rng: np.random.Generator) -> graphrt.Graph:
     mean = quantized(ops.GlobalAveragePool()(x), 0.1)
     x = quantized(ops.Mul()(x, mean), 0.9)
     quantized(ops.MatMul()(x, weights(17, 10)), 1.7)
+    for largest in (32, 64, 127):
+        zero_points = Constant(rng.integers(0, 256, 24), "uint8")
+        rounded = ops.QuantizeLinear()(ops.Mul()(x, x), rng.uniform(0.5, 2, 24), zero_points)
+        levels = ops.DequantizeLinear()(rounded, 0.1, Constant(100, "uint8"))
+        outputs[f"y{len(outputs)}"] = conv(levels, 21, 1, largest=largest)
     return graphrt.Graph(outputs)
 
 

@@ -28,12 +28,14 @@ from graphrt_numba.layers.upsampling import convolve_before_upsampling
 from graphrt_numba.quantized.bytes_between import keep_in_bytes
 from graphrt_numba.quantized.fusion import fuse_quantized
 from graphrt_numba.quantized.methods import remark_on
+from graphrt_numba.quantized.rounding import round_in_convolutions
 from graphrt_numba.warm_up import warm_up
 
 backend = Backend(
     "numba",
     functions=all_functions({ops.If: create_if(), ops.Loop: create_loop()}),
     passes=(
+        round_in_convolutions,
         partial(to_channels_last, kind=ChannelsLast, own_rule=own_layouts),
         separate_head_inputs,
         keep_in_bytes,

@@ -40,13 +40,15 @@ class ByteVec:
 
 
 class Dot(IntEnum):
-    """What a lane of `add_dot_products` multiplies. The value is the number of products, whose inputs fill 4 bytes."""
+    """What a lane multiplies at once. The value is the number of products."""
 
     PAIRS = 2
     """Two int16 inputs by two int16 weights: `vpmaddwd`, VNNI's `vpdpwssd`, or NEON's `smlal`. Always exact."""
     QUADS = 4
     """Four 8-bit inputs by four int8 weights: VNNI's `vpdpbusd` or NEON's `sdot`, which are exact, or `vpmaddubsw`,
     which saturates unless the first two products, and the last two, add up to an int16."""
+    OCTETS = 8
+    """Two steps of `vpmaddubsw`, which `add_octet_products` adds while they are int16. That saves a `vpmaddwd`."""
 
 
 QUAD_INPUT_FLIP = 128 if IS_ARM else 0
@@ -54,6 +56,9 @@ QUAD_INPUT_FLIP = 128 if IS_ARM else 0
 
 PAIR_WEIGHTS_ARE_ADJACENT = IS_X86
 """Otherwise a register has the first weights of all its lanes, and then the second ones."""
+
+ROUNDER = 1.5 * 2**23
+"""The last bit of a float32 near this is worth 1, so adding it to a small number rounds that."""
 
 # Products.
 
@@ -81,6 +86,14 @@ def add_dot_products(sums: IntVec, dot: Dot, rows: tuple[Bytes, ...], index: int
 @primitive
 def add_four_dot_products(sums: IntVec, dot: Dot, rows: tuple[Bytes, ...], index: int, weights: Floats) -> IntVec:
     """That step and those of the next 12 bytes, whose weights follow."""
+
+
+@primitive
+def add_octet_products(sums: IntVec, rows: tuple[Bytes, ...], distance: int, weights: Floats) -> IntVec:
+    """The QUADS at `rows[r]`, and those `distance` further on, whose weights follow.
+
+    Products 0, 1, 4 and 5 must add up to an int16, and so must the other four.
+    """
 
 
 @primitive
@@ -114,6 +127,15 @@ def store_shorts(target: Bytes, value: ShortVec) -> None:
 @primitive
 def to_levels(values: Vec, zero_point: int) -> ByteVec:
     """Of a tile of four vectors: rounded with halves to even, plus the `zero_point`. All must then be levels."""
+
+
+@primitive
+def round_to_steps(target: Bytes, dot: Dot, a: Vec, b: Vec, c: Vec, d: Vec, factors: Vec, offsets: Vec) -> None:
+    """Stores four pixels' inputs of `dot`: the first step's of `a`, `b`, `c` and `d`, then the next step's, and so on.
+
+    A value's level is `round(value * factor) + zero level`, within 0 to 255, or 0 for a NaN. An offset is ROUNDER less
+    the zero level.
+    """
 
 
 # Bytes.

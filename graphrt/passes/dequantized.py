@@ -4,6 +4,7 @@ Weights are folded to floats like any constant, so that every pass and backend c
 kernels asks here for the whole numbers behind them.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -59,6 +60,15 @@ def scaled_constant(constant: Tensor, factors: Array) -> Constant:
     if isinstance(constant, Dequantized):
         return Dequantized(product, constant.steps * factors)
     return Constant(frozen(product))
+
+
+def taken_constant(constant: Tensor, positions: Sequence[int], axis: int) -> Constant:
+    """These positions along an axis, which still know their steps if the constant did."""
+    part = np.take(np.asarray(constant.value), positions, axis)
+    if not isinstance(constant, Dequantized):
+        return Constant(frozen(part))
+    steps = constant.steps
+    return Dequantized(part, steps if steps.shape[axis] == 1 else np.take(steps, positions, axis))
 
 
 def folded_constant(node: Node, value: Array) -> Constant:

@@ -67,6 +67,8 @@ def _rows_of_bins(node: Node, need: Need, is_mine: Callable[[Node], bool]) -> Te
     conv = same_size_convolution(node)
     if conv is None or conv.area * conv.filters != 1 or len(node.operands) > 2 or conv.activation != Activation():
         return None
+    if cast(ChannelsLast, node.op).rounding:
+        return None
     x = node.operands[0]
     images, sides, cells, _ = node.outputs[0].sizes
     if (need.cells, need.step, need.reach) != (cells, 1, 0):

@@ -13,6 +13,7 @@ from graphrt.passes.nodes import required_input
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt_numba.layers.fused import Chain, ChannelsLast, ConvOfPieces, Link
 from graphrt_numba.layers.methods import Method, choose_method, choose_tile, is_pointwise
+from graphrt_numba.quantized.kernels.rounded import TILE_PIXELS
 
 _SMALLEST_MAP = 5_000
 """In floats, like all these sizes. Before a 1x1 layer a chain computes nothing twice, and saves threads a barrier."""
@@ -48,6 +49,17 @@ class Layer(NamedTuple):
     """Of the output."""
 
     @property
+    def is_dense(self) -> bool:
+        return self.method in (Method.TILES, Method.ROUNDED)
+
+    @property
+    def tile_pixels(self) -> int:
+        """How many it computes at once, through the ends of rows."""
+        if self.method is Method.TILES:
+            return choose_tile(self.channels).rows
+        return TILE_PIXELS if self.method is Method.ROUNDED else 1
+
+    @property
     def row_floats(self) -> int:
         return self.pixels * self.channels
 
@@ -70,8 +82,8 @@ def as_layer(node: Node) -> Layer | None:
     if not isinstance(op.layer, ops.Conv):
         return None
     conv = convolution_params(op, node)
-    method = choose_method(conv, reads_pieces=isinstance(op, ConvOfPieces))
-    if method not in (Method.TILES, Method.DEPTHWISE, Method.DEPTHWISE_STAGED):
+    method = choose_method(conv, op)
+    if method not in (Method.TILES, Method.ROUNDED, Method.DEPTHWISE, Method.DEPTHWISE_STAGED):
         return None
     return Layer(node, method, conv.down, images * height, width, channels)
 
@@ -120,9 +132,9 @@ def _joined(first: Node, second: Node) -> Node:
 def _pays_to_join(earlier: Sequence[Layer], layer: Layer) -> bool:
     before = earlier[-1]
     floats_between = before.rows * before.row_floats
-    if layer.method is Method.TILES:
+    if layer.is_dense:
         # A larger window may need a padded copy of the whole map, and two dense layers are not short of data.
-        return is_pointwise(layer.node) and before.method is not Method.TILES and floats_between >= _SMALLEST_MAP
+        return is_pointwise(layer.node) and not before.is_dense and floats_between >= _SMALLEST_MAP
     layers = [*earlier, layer]
     if sum(each.shared_rows > 0 for each in layers[1:]) > _MOST_OVERLAPPING_WINDOWS:
         return False
@@ -146,20 +158,19 @@ def choose_band_rows(layers: Sequence[Layer], threads: int) -> list[int]:
     most_floats = _BAND_FLOATS // (len(layers) - 1)
     band_rows = [_cheapest_band(layers[-1], most_floats, threads)]
     for layer, reader in reversed(list(pairwise(layers))):
-        band_rows.insert(0, band_rows[0] if reader.method is Method.TILES else _cheapest_band(layer, most_floats, 1))
+        band_rows.insert(0, band_rows[0] if reader.is_dense else _cheapest_band(layer, most_floats, 1))
     return band_rows
 
 
 def _cheapest_band(layer: Layer, most_floats: int, threads: int) -> int:
     """Weighs a last tile that is partly empty, the price of a band, and threads that get one band fewer."""
-    tile_pixels = choose_tile(layer.channels).rows if layer.method is Method.TILES else 1
     widest = max(layer.channels, required_input(layer.node, "x").sizes[-1] if is_pointwise(layer.node) else 0)
     most_rows = max(1, most_floats // (layer.pixels * widest))
 
     def cost(rows: int) -> float:
         bands_of_a_thread = divide_round_up(divide_round_up(layer.rows, rows), threads)
         share = min(bands_of_a_thread, layer.rows / rows)
-        return share * (round_up(rows * layer.pixels, tile_pixels) * layer.channels + _BAND_OVERHEAD_FLOATS)
+        return share * (round_up(rows * layer.pixels, layer.tile_pixels) * layer.channels + _BAND_OVERHEAD_FLOATS)
 
     return min(range(1, min(most_rows, layer.rows) + 1), key=cost)
 

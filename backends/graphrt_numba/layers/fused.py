@@ -13,7 +13,26 @@ def is_depthwise(op: Op, weights: Tensor) -> bool:
     return isinstance(op, ops.Conv) and op.group > 1 and weights.shape[:2] == (op.group, 1)
 
 
+class Rounding(NamedTuple):
+    """A value of channel c becomes a level from 0 to 255, `round(value / scales[c]) + zero_levels[c]`.
+
+    The layer then meets `(level - zero_level) * step`.
+    """
+
+    scales: tuple[float, ...]
+    zero_levels: tuple[int, ...]
+    step: float
+    zero_level: int
+
+    def of_channels(self, positions: Sequence[int]) -> "Rounding":
+        scales = tuple(self.scales[position] for position in positions)
+        return self._replace(scales=scales, zero_levels=tuple(self.zero_levels[position] for position in positions))
+
+
 class ChannelsLast(backend.ChannelsLast, private=True):
+    rounding: Rounding | None = None
+    """What a dense Conv with 8-bit weights first does to `x`. `quantized/rounding.py` sets it."""
+
     def takes_residual(self, node: Node) -> bool:
         """The depthwise kernels take none, and a ConvTranspose's phases are not laid out like its output."""
         return isinstance(self.layer, ops.Conv) and not is_depthwise(self.layer, required_input(node, "weights"))

@@ -19,12 +19,12 @@ A new kernel is a member of `Method`, a branch in `choose_method`, and an entry 
 from collections.abc import Mapping
 from enum import Enum, auto
 
-from graphrt import Node, Tensor, ops
+from graphrt import Node, Op, Tensor, ops
 from graphrt.arithmetic import divide_round_up, round_up
 from graphrt.backend.params.sliding import ConvolutionParams, describe_convolution
 from graphrt.passes.dequantized import Dequantized
 from graphrt.passes.nodes import required_input
-from graphrt_numba.layers.fused import ChannelsLast, is_depthwise
+from graphrt_numba.layers.fused import ChannelsLast, ConvOfPieces, is_depthwise
 from graphrt_numba.layers.kernels import depthwise, depthwise_staged
 from graphrt_numba.layers.kernels.conv import TILE_COSTS
 from graphrt_numba.layers.kernels.winograd import SHORT_ROWS
@@ -58,6 +58,8 @@ class Method(Enum):
 
     TILES = auto()
     """A matrix product of patches and filters. It can do any Conv."""
+    ROUNDED = auto()
+    """The same on 8-bit integers, for a Conv that rounds its input."""
     PHASES = auto()
     """A ConvTranspose, as several such products."""
     SPREADING = auto()
@@ -74,8 +76,11 @@ class Method(Enum):
     """The same for any window, by the kernel that also pools."""
 
 
-def choose_method(conv: ConvolutionParams, *, reads_pieces: bool = False, is_optimized: bool = True) -> Method:
-    """A `ConvOfPieces` `reads_pieces`. A node that `is_optimized` went through this backend's passes."""
+def choose_method(conv: ConvolutionParams, op: Op) -> Method:
+    """`op` is the node's, which is a `ChannelsLast` if it went through this backend's passes."""
+    is_optimized = isinstance(op, ChannelsLast)
+    if isinstance(op, ChannelsLast) and op.rounding:
+        return Method.ROUNDED
     if conv.is_transposed:
         # Putting zeros between the inputs instead would spend most multiplications on those.
         return Method.SPREADING if _suits_spreading(conv) else Method.PHASES
@@ -84,7 +89,7 @@ def choose_method(conv: ConvolutionParams, *, reads_pieces: bool = False, is_opt
         if _suits_staged_depthwise(conv):
             return Method.DEPTHWISE_STAGED
         return Method.DEPTHWISE if _fits_depthwise_kernel(conv) else Method.DEPTHWISE_ANY_WINDOW
-    if reads_pieces:
+    if isinstance(op, ConvOfPieces):
         # Only the tile kernel is set up to read several maps.
         return Method.TILES
     # It rounds differently, which `optimize=False` rules out.

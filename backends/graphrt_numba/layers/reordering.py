@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
-import numpy as np
-
 from graphrt import Constant, Node, Tensor, ops
 from graphrt.backend.layout import ELEMENTWISE
 from graphrt.backend.params.resampling import resize_tables
 from graphrt.backend.params.sliding import POOLING_OPS
+from graphrt.passes.dequantized import taken_constant
 from graphrt.passes.nodes import rebuilt, required_input, values_of
-from graphrt.tensor import frozen
 from graphrt_numba.layers.fused import ChannelsLast, is_depthwise
 from graphrt_numba.layers.pieces import CHANNEL_AXIS, is_map
 
@@ -27,7 +25,7 @@ def _taken(constant: Tensor, positions: Sequence[int], axis: int) -> Tensor:
     known = _known.setdefault(constant, {})
     key = axis, tuple(positions)
     if key not in known:
-        known[key] = Constant(frozen(np.take(np.asarray(constant.value), positions, axis)))
+        known[key] = taken_constant(constant, positions, axis)
     return known[key]
 
 
@@ -91,4 +89,7 @@ def with_filters(conv: Node, x: Tensor, order: Sequence[int]) -> Tensor:
 
 def with_depth(conv: Node, x: Tensor, positions: Sequence[int]) -> Node:
     """A dense Conv of `x`, which has the channels at these positions of its input."""
-    return rebuilt(conv, conv.op, x=x, weights=_taken(required_input(conv, "weights"), positions, _DEPTH_AXIS))
+    op = conv.op
+    if isinstance(op, ChannelsLast) and op.rounding:
+        op = op.replace(rounding=op.rounding.of_channels(positions))
+    return rebuilt(conv, op, x=x, weights=_taken(required_input(conv, "weights"), positions, _DEPTH_AXIS))

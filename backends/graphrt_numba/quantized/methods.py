@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from graphrt import Node, Tensor, ops
+from graphrt import Node, Op, Tensor, ops
 from graphrt.arithmetic import divide_round_up
 from graphrt.backend.params.sliding import ConvolutionParams
 from graphrt.passes.dequantized import Dequantized, WholeWeights
 from graphrt.tensor import FLOAT, Array
+from graphrt_numba.common.wrapper import Wrapper
 from graphrt_numba.integer_simd import HAS_EXACT_QUADS, HAS_SATURATING_QUADS, Dot
 from graphrt_numba.layers.functions.matrices import has_plain_bias
-from graphrt_numba.layers.fused import ActivatedGemm, Chain, ChannelsLast, is_depthwise
+from graphrt_numba.layers.fused import ActivatedGemm, Chain, ChannelsLast, Rounding, is_depthwise
 from graphrt_numba.layers.methods import has_window
 from graphrt_numba.quantized.fused import LargestBytes, Quantized, QuantizedPicture, Table
 from graphrt_numba.quantized.grid import dequantizer_of, grid_of, uniform_grid_of
@@ -74,6 +75,16 @@ def _why_float_conv(op: ops.Conv, node: Node) -> str | None:
     return _why_not_single(node) or _why_not_whole(weights, axis=0)
 
 
+def can_round_its_input(op: ops.Conv, node: Node, rounding: Rounding) -> bool:
+    """Whether a Conv can do the QuantizeLinear and DequantizeLinear before it."""
+    _, weights, *bias = node.operands
+    if op.group > 1 or not all(map(_is_finite_constant, (weights, *bias))) or _why_not_whole(weights, axis=0):
+        return False
+    # Its padding is zeros among the floats, which must still be zeros when they are rounded.
+    is_padded = any(op.pads) or op.auto_pad.startswith("SAME")
+    return not is_padded or set(rounding.zero_levels) == {rounding.zero_level}
+
+
 def _why_float_product(op: ops.MatMul | ops.Gemm, node: Node) -> str | None:
     a, b, *c = node.operands
     if b.value is None or b.rank != 2 or a.rank < 2:
@@ -125,6 +136,16 @@ def choose_dot(weights: Array) -> Dot:
     return Dot.QUADS if HAS_SATURATING_QUADS and cannot_saturate else Dot.PAIRS
 
 
+def choose_rounded_dot(weights: Array) -> Dot:
+    """As `choose_dot`, for [filter, input] in whole octets. `graphrt quantize` chooses weights that allow OCTETS."""
+    dot = choose_dot(weights)
+    if dot is Dot.PAIRS or HAS_EXACT_QUADS:
+        return dot
+    by_half = weights.reshape(-1, 2, 2, 2).swapaxes(1, 2).reshape(-1, 4)
+    largest = max(by_half.clip(min=0).sum(axis=1).max(), -by_half.clip(max=0).sum(axis=1).min())
+    return Dot.OCTETS if _HIGHEST_LEVEL * int(largest) <= np.iinfo(np.int16).max else dot
+
+
 def suits_winograd(conv: ConvolutionParams) -> bool:
     """It has 4 products for each 9, but of int16. Both ways are exact, so the choice may depend on the CPU."""
     if conv.groups > 1 or not has_window(conv, size=3, stride=1):
@@ -140,9 +161,18 @@ def suits_winograd(conv: ConvolutionParams) -> bool:
     return WINOGRAD_GAIN * _largest_sum(whole) <= _LARGEST_INT32
 
 
+def _rounds_its_input(op: Op) -> bool:
+    """Or has a layer in it that does."""
+    if isinstance(op, Chain):
+        return any(_rounds_its_input(link.op) for link in op.links)
+    if isinstance(op, Wrapper):
+        return _rounds_its_input(op.layer)
+    return isinstance(op, ChannelsLast) and op.rounding is not None
+
+
 def remark_on(node: Node) -> str | None:
     """Whether a step of a quantised model computes in 8 bits, and if not, why."""
-    if isinstance(node.op, Quantized | QuantizedPicture | LargestBytes | Table):
+    if isinstance(node.op, Quantized | QuantizedPicture | LargestBytes | Table) or _rounds_its_input(node.op):
         return "8-bit"
     is_quantized = any(dequantizer_of(x) or (isinstance(x, Dequantized) and x.rank > 1) for x in node.operands)
     if not is_quantized or isinstance(node.op, ops.QuantizeLinear) or node.operands[0].dtype != FLOAT:

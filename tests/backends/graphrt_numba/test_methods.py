@@ -7,7 +7,9 @@ import graphrt
 from graphrt import Constant, Graph, Input, ops
 from graphrt.backend.params.sliding import describe_convolution
 from graphrt.passes.nodes import rebuilt, required_input
+from graphrt_numba.layers.fused import ChannelsLast, ConvOfPieces
 from graphrt_numba.layers.methods import InputLayout, Method, choose_input_layout, choose_method
+from graphrt_numba.layers.pieces import Join
 
 
 def operands(channels=32, filters=32, window=3, size=32, images=1, groups=1):
@@ -17,11 +19,12 @@ def operands(channels=32, filters=32, window=3, size=32, images=1, groups=1):
 
 SAME = ops.Conv(pads=[1] * 4)
 HALVING = SAME.replace(strides=[2, 2])
+OF_PIECES = ConvOfPieces(layer=ops.Conv(), join=Join(pieces=[]))
 DEPTHWISE = ops.Conv(group=32, pads=[1] * 4)
 
 METHODS = {
     "3x3": (SAME, operands(), {}, Method.WINOGRAD),
-    "3x3, not optimised": (SAME, operands(), {"is_optimized": False}, Method.TILES),
+    "3x3, not optimised": (SAME, operands(), {"node": SAME}, Method.TILES),
     "3x3 at stride 2": (HALVING, operands(size=40), {}, Method.WINOGRAD),
     "3x3 at stride 2, of few channels": (HALVING, operands(size=40, channels=8), {}, Method.TILES),
     "3x3 at stride 2, overhanging the map": (HALVING, operands(size=26), {}, Method.TILES),
@@ -35,7 +38,12 @@ METHODS = {
     "two filters": (SAME, operands(filters=2), {}, Method.FEW_FILTERS),
     "two filters and a residual": (SAME, operands(filters=2), {"has_residual": True}, Method.TILES),
     "two filters of odd runs": (SAME, operands(channels=33, filters=2), {}, Method.TILES),
-    "two filters of pieces": (ops.Conv(), operands(filters=2, window=1), {"reads_pieces": True}, Method.TILES),
+    "two filters of pieces": (
+        ops.Conv(),
+        operands(filters=2, window=1),
+        {"node": OF_PIECES},
+        Method.TILES,
+    ),
     "depthwise": (DEPTHWISE, operands(groups=32), {}, Method.DEPTHWISE),
     "depthwise 5x5": (DEPTHWISE, operands(groups=32, window=5), {}, Method.DEPTHWISE),
     "depthwise 5x5, crowded": (
@@ -60,9 +68,8 @@ METHODS = {
 def test_the_method(name):
     op, (x, weights), changes, expected = METHODS[name]
     conv = describe_convolution(op, x, weights)
-    options = {name: value for name, value in changes.items() if name not in conv._fields}
     conv = conv._replace(**{name: value for name, value in changes.items() if name in conv._fields})
-    assert choose_method(conv, **options) is expected
+    assert choose_method(conv, changes.get("node", ChannelsLast(layer=op))) is expected
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ from graphrt_numba.layers.functions.packing import packed_filters
 from graphrt_numba.layers.functions.patches import matrix_rows
 from graphrt_numba.layers.functions.product import epilogue_of, multiply_in_blocks
 from graphrt_numba.native.kernel import Work
+from graphrt_numba.quantized.functions.rounded import multiply_rounded
 from graphrt_numba.simd import LANES
 
 _MOST_LISTED = 0.3
@@ -59,7 +60,7 @@ def _axis(axis: SlidingAxis) -> cells.Axis:
     return cells.Axis(axis.size, axis.kernel, axis.dilation, axis.pad_before)
 
 
-def _add_listed(f: NativeFunction, conv: ConvolutionParams, listing: cells.Listing, most: int) -> None:
+def _add_listed(f: NativeFunction, op: AtCells, conv: ConvolutionParams, listing: cells.Listing, most: int) -> None:
     """The calls are made for the most cells that can be listed, and shortened in each run."""
     room = round_up(conv.images * most, cells.BLOCK_CELLS)
     blocks = room // cells.BLOCK_CELLS
@@ -76,8 +77,12 @@ def _add_listed(f: NativeFunction, conv: ConvolutionParams, listing: cells.Listi
         conv.channels,
     )
     rows = matrix_rows(patches, rows=room, length=patch_floats)
-    filters = packed_filters(f, filters=conv.filters, depth=conv.depth, area=conv.area)
-    multiply = multiply_in_blocks(results, rows, filters, epilogue_of(conv.activation), blocks=blocks)
+    epilogue = epilogue_of(conv.activation)
+    if op.layer.rounding:
+        multiply = multiply_rounded(f, op.layer, results, rows, epilogue, block_pixels=cells.BLOCK_CELLS)
+    else:
+        filters = packed_filters(f, filters=conv.filters, depth=conv.depth, area=conv.area)
+        multiply = multiply_in_blocks(results, rows, filters, epilogue, blocks=blocks)
     work = Work(room, cycles=room * conv.filters / LANES)
     scatter = cells.scatter_cells(work, f.output(), results, listing.cells, conv.filters)
     f.add(
@@ -101,7 +106,7 @@ def _at_cells(node: Node, context: Context) -> NativeFunction:
     if op.clears:
         f.add(fill(f.output(), math.prod(node.outputs[0].sizes)))
     f.add(*(Shortened(call, listing.is_crowded) for call in whole.calls))
-    _add_listed(f, conv, listing, most)
+    _add_listed(f, op, conv, listing, most)
     f.flops = 0  # They depend on the picture.
     return f
 

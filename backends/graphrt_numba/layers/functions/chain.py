@@ -25,6 +25,7 @@ from graphrt_numba.layers.kernels import chain
 from graphrt_numba.layers.kernels.conv import Targets
 from graphrt_numba.layers.methods import Method
 from graphrt_numba.native.kernel import Call, Work
+from graphrt_numba.quantized.functions.rounded import multiply_rounded
 from graphrt_numba.simd import LANES
 
 _ADDRESSES = "addresses"
@@ -71,8 +72,11 @@ class _LayerFunction(NativeFunction):
         if layer.method is Method.DEPTHWISE_STAGED:
             return staged_call(self, conv, y, x, kept_in=own_word)
         patches = conv_patches(self, conv, x)
-        filters = packed_filters(self, filters=conv.filters, depth=conv.depth, area=conv.area, groups=conv.groups)
         epilogue = layer_epilogue(self, op)
+        if layer.method is Method.ROUNDED:
+            block_pixels = band_rows * layer.pixels if band_rows else None
+            return multiply_rounded(self, op, y, patches, epilogue, block_pixels=block_pixels)
+        filters = packed_filters(self, filters=conv.filters, depth=conv.depth, area=conv.area, groups=conv.groups)
         if band_rows is None:
             return multiply(y, patches, filters, epilogue, threads=self.context.threads)
         targets = Targets(layer.channels, group_stride=conv.filters, block_stride=band_rows * layer.row_floats)
@@ -164,8 +168,8 @@ def _in_turns(f: NativeFunction, functions: Sequence[_LayerFunction]) -> Call:
 
 
 def _items_of_a_band(layer: Layer, call: Call, band_rows: int) -> int:
-    """The tile kernel has one for each panel, and the others one for each row."""
-    return call.work.items // divide_round_up(layer.rows, band_rows) if layer.method is Method.TILES else band_rows
+    """A dense layer has the same number for each band, and the others one for each row."""
+    return call.work.items // divide_round_up(layer.rows, band_rows) if layer.is_dense else band_rows
 
 
 def _rows_read(layer: Layer, band_rows: int) -> Array:

@@ -53,6 +53,17 @@ def patches(x: Place, origins: Array, taps: Array, *, run: int, group_stride: in
     )
 
 
+def entries_of(place: object) -> Array:
+    """Of one of the constant tables in `Patches`."""
+    assert isinstance(place, Place) and isinstance(place.base, np.ndarray)
+    return place.base
+
+
+def runs_of(x: Patches) -> tuple[int, ...]:
+    """One for each tap."""
+    return tuple(entries_of(x.pieces)[:, 0].tolist())
+
+
 def matrix_rows(x: Place, *, rows: int, length: int, row_stride: int | None = None, group_stride: int = 0) -> Patches:
     """Each row is a patch of one run. Without a `row_stride`, the rows follow one another."""
     origins = np.arange(rows) * (length if row_stride is None else row_stride)

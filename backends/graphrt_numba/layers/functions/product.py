@@ -31,7 +31,8 @@ def layer_epilogue(f: NativeFunction, op: ChannelsLast) -> Epilogue:
         return epilogue
     if op.residual_is_last:
         return epilogue._replace(residual=residual, adds_last=True)
-    f.may_overwrite("residual")
+    if op.rounding is None:  # That kernel computes some results twice.
+        f.may_overwrite("residual")
     return epilogue._replace(residual=residual, adds_first=True)
 
 

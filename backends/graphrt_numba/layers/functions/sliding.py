@@ -18,9 +18,11 @@ from graphrt_numba.layers.functions.product import epilogue_of, layer_epilogue
 from graphrt_numba.layers.fused import ChannelsLast, ConvOfPieces
 from graphrt_numba.layers.kernels.activations import Epilogue
 from graphrt_numba.layers.methods import Method, choose_method
+from graphrt_numba.quantized.functions import rounded
 
 _ADD_CALLS: dict[Method, Callable[[NativeFunction, ConvolutionParams, Place, Place, Epilogue], None]] = {
     Method.TILES: direct.add_tiles,
+    Method.ROUNDED: rounded.add_rounded,
     Method.PHASES: transposed.add_phases,
     Method.SPREADING: spreading.add_spreading,
     Method.FEW_FILTERS: direct.add_few_filters,
@@ -37,7 +39,7 @@ def _convolution(conv: ConvolutionParams, node: Node, context: Context) -> Nativ
     is_moved = not conv.planar_output
     if not is_moved:
         conv = conv._replace(planar_input=False, planar_output=False)
-    add_calls = _ADD_CALLS[choose_method(conv, reads_pieces=isinstance(node.op, ConvOfPieces), is_optimized=is_moved)]
+    add_calls = _ADD_CALLS[choose_method(conv, node.op)]
     epilogue = layer_epilogue(f, node.op) if isinstance(node.op, ChannelsLast) else epilogue_of()
     with _maps_for_kernel(f, is_moved) as (y, x):
         add_calls(f, conv, y, x, epilogue)

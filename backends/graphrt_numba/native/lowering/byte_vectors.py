@@ -6,8 +6,9 @@ from llvmlite import ir
 from numba import types
 
 from graphrt_numba import integer_simd
-from graphrt_numba.integer_simd import VECTOR_BYTES
+from graphrt_numba.integer_simd import VECTOR_BYTES, Dot
 from graphrt_numba.native.cpu import IS_ARM, IS_X86, LANES, has_feature
+from graphrt_numba.native.lowering.dot_products import exact_fma
 from graphrt_numba.native.lowering.intrinsics import (
     Tile,
     Value,
@@ -111,6 +112,40 @@ def _to_levels(builder: Any, values: Tile, zero_point: Value) -> list[Value]:
         for rounded in (math_function("roundeven")(builder, register) for register in values)
     ]
     return [builder.add(builder.trunc(joined(builder, whole), BYTE_REGISTER), _splat_byte(builder, zero_point))]
+
+
+def _unlimited_levels(builder: Any, values: Value, factors: Value, offsets: Value) -> Value:
+    """As int32. The bits of floats that are not negative rise with their values, and near ROUNDER by 1 for 1."""
+    raised = exact_fma(builder, values, factors, REGISTER(integer_simd.ROUNDER))
+    raised = builder.select(builder.fcmp_ordered(">", raised, REGISTER(0.0)), raised, REGISTER(0.0))
+    return builder.sub(builder.bitcast(raised, INT_REGISTER), builder.bitcast(offsets, INT_REGISTER))
+
+
+def _x86_steps(builder: Any, a: Value, b: Value, c: Value, d: Value) -> Value:
+    """Packing saturates, and stays within each 128 bits, which so get one step of all four."""
+    return x86(builder, "packuswb", 8, x86(builder, "packssdw", 16, a, b), x86(builder, "packssdw", 16, c, d))
+
+
+def _in_steps(builder: Any, four: list[Value], inputs: int, element: Any) -> Value:
+    """With so many `inputs` of each of the four to a step."""
+    levels = joined(builder, four)
+    for limit, name in ((0, "smax"), (255, "smin")):
+        levels = call_named(builder, f"llvm.{name}.v{4 * LANES}i32", levels.type, levels, levels.type(limit))
+    narrow = builder.trunc(levels, ir.VectorType(element, 4 * LANES))
+    starts = [row * LANES + first for first in range(0, LANES, inputs) for row in range(4)]
+    return shuffle(builder, narrow, narrow, [start + step for start in starts for step in range(inputs)])
+
+
+@lowers(integer_simd.round_to_steps)
+def _round_to_steps(builder: Any, target: Value, dot: Value, *vectors: Tile) -> None:
+    *rows, factors, offsets = (vector[0] for vector in vectors)
+    four = [_unlimited_levels(builder, row, factors, offsets) for row in rows]
+    with builder.if_else(builder.icmp_signed("==", dot, I64(int(Dot.PAIRS)))) as (as_shorts, as_bytes):
+        with as_shorts:
+            _store(builder, target, _in_steps(builder, four, Dot.PAIRS, _I16))
+        with as_bytes:
+            levels = piecewise(builder, _x86_steps, *four) if IS_X86 else _in_steps(builder, four, Dot.QUADS, I8)
+            _store(builder, target, builder.xor(levels, _splat_byte(builder, I64(integer_simd.QUAD_INPUT_FLIP))))
 
 
 def _has_bit(builder: Any, indices: Value, bit: int) -> Value:

@@ -22,6 +22,10 @@ def _load_register(builder: Any, pointer: Value, index: int) -> Value:
     return builder.load(_register_at(builder, pointer, index), align=4)
 
 
+def _load_word(builder: Any, row: Value, index: Value) -> Value:
+    return builder.load(builder.bitcast(builder.gep(row, [index]), I32.as_pointer()))
+
+
 def _sums_like(like: Any, *others: Any) -> IntVecType:
     return IntVecType(like.rows, like.vectors)
 
@@ -106,7 +110,7 @@ def _add_dot_products(builder: Any, sums: Tile, dot: Value, rows: Tile, index: V
     old_sums = iter(sums)
     new_sums: list[Value] = []
     for row in rows:
-        word = builder.load(builder.bitcast(builder.gep(row, [index]), I32.as_pointer()))
+        word = _load_word(builder, row, index)
         for column in panel:
             old = next(old_sums)
             new = _add_pairs(builder, old, word, column)
@@ -132,7 +136,30 @@ lowers(integer_simd.add_dot_products, lambda sums, *others: sums)(_add_dot_produ
 lowers(integer_simd.add_four_dot_products, lambda sums, *others: sums)(_add_four_dot_products)
 
 
-def _exact_fma(builder: Any, *operands: Value) -> Value:
+def _x86_octets(builder: Any, sums: Value, *factors: Value) -> Value:
+    inputs, weights, next_inputs, next_weights = (builder.bitcast(vector, piece_of(8)) for vector in factors)
+    first = x86(builder, "pmaddubsw", 16, inputs, weights)
+    second = x86(builder, "pmaddubsw", 16, next_inputs, next_weights)
+    return builder.add(sums, x86(builder, "pmaddwd", 32, builder.add(first, second), piece_of(16)(1)))
+
+
+@lowers(integer_simd.add_octet_products, lambda sums, *others: sums)
+def _add_octet_products(builder: Any, sums: Tile, rows: Tile, distance: Value, weights: Value) -> list[Value]:
+    if not HAS_SATURATING_QUADS:
+        return list(sums)  # No kernel is compiled for OCTETS, so this is in a branch that is dropped.
+    vectors = sums.kind.vectors
+    panel = [_load_register(builder, weights, vector) for vector in range(2 * vectors)]
+    old_sums = iter(sums)
+    new_sums = []
+    for row in rows:
+        first, second = (broadcast(builder, _load_word(builder, row, index)) for index in (I64(0), distance))
+        for vector in range(vectors):
+            factors = first, panel[vector], second, panel[vectors + vector]
+            new_sums.append(piecewise(builder, _x86_octets, next(old_sums), *factors))
+    return new_sums
+
+
+def exact_fma(builder: Any, *operands: Value) -> Value:
     if IS_ARM or has_feature("fma"):
         return math_function("fma")(builder, *operands)
     # A float64 holds the product of two float32s exactly.
@@ -140,4 +167,4 @@ def _exact_fma(builder: Any, *operands: Value) -> Value:
     return builder.fptrunc(builder.fadd(builder.fmul(a, b), c), REGISTER)
 
 
-lowers_lanewise(integer_simd.exact_fma, _exact_fma)
+lowers_lanewise(integer_simd.exact_fma, exact_fma)

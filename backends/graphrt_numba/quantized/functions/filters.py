@@ -84,12 +84,17 @@ def _packed_runs(whole: WholeWeights, runs: Array, dot: Dot) -> Panels:
     tile = choose_tile(per_group, INTEGER_TILE_COSTS)
     # Zeros fill up each group to whole panels, and each run to whole steps.
     shape = groups, round_up(per_group, tile.width), run_count, round_up(run, dot)
-    filled = np.zeros(shape, np.int8 if dot is Dot.QUADS else np.int16)
+    filled = np.zeros(shape, runs.dtype)
     filled[:, :per_group, :, :run] = runs
-    steps = filled[0, 0].size // dot
-    by_lane = filled.reshape(-1, tile.vectors, LANES, steps, dot).transpose(0, 3, 1, 2, 4)
+    by_filter = filled.reshape(-1, filled[0, 0].size)
+    sums = whole.multiples.reshape(len(whole.steps), -1).sum(axis=1, dtype=np.int64)
+    return Panels(dot, tile, as_words(by_filter, tile, dot), by_filter.shape[1] // dot, sums, scales=whole.steps)
+
+
+def as_words(by_filter: Array, tile: TileShape, dot: Dot) -> Array:
+    """[panel, step, width], from [filter, input] in whole panels and whole steps."""
+    narrow = by_filter.astype(np.int8 if dot is Dot.QUADS else np.int16)
+    by_lane = narrow.reshape(-1, tile.vectors, LANES, by_filter.shape[1] // dot, dot).transpose(0, 3, 1, 2, 4)
     if dot is Dot.PAIRS and not PAIR_WEIGHTS_ARE_ADJACENT:
         by_lane = by_lane.swapaxes(3, 4)
-    words = aligned_table(by_lane).reshape(-1).view(FLOAT)
-    sums = whole.multiples.reshape(len(whole.steps), -1).sum(axis=1, dtype=np.int64)
-    return Panels(dot, tile, words, steps, sums, scales=whole.steps)
+    return aligned_table(by_lane).reshape(-1).view(FLOAT)

@@ -5,9 +5,9 @@ from typing import cast
 import numpy as np
 
 from graphrt.arithmetic import round_up
-from graphrt.tensor import Array
 from graphrt_numba.function import Place, table
 from graphrt_numba.integer_simd import VECTOR_BYTES, Dot
+from graphrt_numba.layers.functions.patches import entries_of
 from graphrt_numba.layers.kernels.conv import Patches
 from graphrt_numba.quantized.functions.blocks import even_block_size, weights_stay_cached
 from graphrt_numba.quantized.functions.filters import Panels
@@ -24,16 +24,11 @@ def _block_pixels(panels: Panels, pixels: int, threads: int) -> int:
     return even_block_size(panels, total=pixels, wanted=max(fewest, fitting), threads=threads)
 
 
-def _entries(place: object) -> Array:
-    assert isinstance(place, Place) and isinstance(place.base, np.ndarray)
-    return place.base
-
-
 def staging_of(x: Patches, panels: Panels, *, size: int, flip: int, groups: int, threads: int) -> Staging:
     """`x` counts bytes, and lies within `size` of them."""
     block_pixels = _block_pixels(panels, x.pixels, threads)
-    origins = _entries(x.origins)
-    taps = _entries(x.taps)
+    origins = entries_of(x.origins)
+    taps = entries_of(x.taps)
     first_pixels = np.arange(0, x.pixels, block_pixels)
     starts = origins[first_pixels]
     last_pixels = np.minimum(first_pixels + block_pixels, x.pixels) - 1
