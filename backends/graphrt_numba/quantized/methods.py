@@ -1,5 +1,7 @@
 """Which layers run on integer kernels, and how. The passes and functions ask here; `inspect` shows the reasons."""
 
+import math
+
 import numpy as np
 
 from graphrt import Node, Op, Tensor, ops
@@ -26,6 +28,7 @@ _HIGHEST_LEVEL = 255
 _WINOGRAD_FEWEST_CHANNELS = 12
 _WINOGRAD_FEWEST_SQUARES = 9
 _FEWEST_GROUP_CHANNELS = 4
+_MOST_ROUNDINGS = 4
 
 
 def why_float(node: Node) -> str | None:
@@ -80,6 +83,8 @@ def can_round_its_input(op: ops.Conv, node: Node, rounding: Rounding) -> bool:
     _, weights, *bias = node.operands
     if op.group > 1 or not all(map(_is_finite_constant, (weights, *bias))) or _why_not_whole(weights, axis=0):
         return False
+    if math.prod(weights.sizes[2:]) > _MOST_ROUNDINGS * math.prod(op.strides):
+        return False  # It rounds an input again for each window that has it.
     # Its padding is zeros among the floats, which must still be zeros when they are rounded.
     is_padded = any(op.pads) or op.auto_pad.startswith("SAME")
     return not is_padded or set(rounding.zero_levels) == {rounding.zero_level}

@@ -71,12 +71,13 @@ def check(build, *shapes, **options):
     dtype=st.sampled_from(["uint8", "int8"]),
     shape=st.tuples(st.integers(1, 2), st.integers(2, 40), st.integers(3, 12), st.integers(3, 12)),
     filters=st.integers(1, 70),
-    side=st.sampled_from([1, 1, 3]),
-    stride=st.integers(1, 2),
+    window=st.sampled_from([(1, 1), (1, 1), (1, 2), (2, 1), (3, 2)]),
     largest=st.sampled_from([32, 64, 127]),
     ending=st.sampled_from(["", "relu", "add relu", "relu add", "clip"]),
 )
-def test_one_layer(seed, dtype, shape, filters, side, stride, largest, ending):
+def test_one_layer(seed, dtype, shape, filters, window, largest, ending):
+    side, stride = window
+
     def build(layers, x):
         y = layers.conv(x, filters, side, largest, strides=[stride] * 2)
         steps = {"relu": ops.Relu(), "add": lambda y: ops.Add()(y, layers.values(y))}
@@ -146,21 +147,24 @@ def test_a_box_branch_runs_only_at_passing_cells():
     layers = Layers()
     x = Input("x", [1, 24, 12, 16])
     logits = Input("logits", [1, 3, 12, 16])
-    boxes = layers.conv(ops.Relu()(layers.conv(x, 20, 3)), 4)
+    boxes = layers.conv(ops.Relu()(layers.conv(x, 100, 2, pads=[1, 1, 0, 0])), 4)
     head = ops.DistanceDecode(contents=["box", "classes"], scores="logits", strides=[8], bins=1)
     graph = Graph(head(boxes, ops.Conv()(logits, np.eye(3)[..., None, None]))._asdict())
     inputs = {"x": layers.values(x), "logits": np.where(layers.rng.random(logits.sizes) < 0.005, 0, -9.0)}
-    assert (
-        sum(kernel.startswith("list_cells") and "convolve_rounded" in kernel for kernel in kernels_of(graph, inputs))
-        == 2
-    )
+    at_cells = [kernel for kernel in kernels_of(graph, inputs) if kernel.startswith("list_cells")]
+    assert ["convolve_rounded" in kernel for kernel in at_cells] == [True, True]
 
 
 def test_padding_that_would_not_round_to_zero_stays_apart():
     def build(layers, x):
-        return ops.Conv(pads=[1] * 4)(layers.levels(x, has_one_zero_point=False), layers.weights(8, 8, 3, 3))
+        return ops.Conv(pads=[1] * 4)(layers.levels(x, has_one_zero_point=False), layers.weights(8, 8, 2, 2))
 
     assert not any("convolve_rounded" in kernel for kernel in check(build, [1, 8, 5, 5]))
+
+
+def test_a_window_that_would_round_each_input_many_times_reads_bytes():
+    kernels = check(lambda layers, x: layers.conv(x, 8, 3), [1, 8, 5, 5])
+    assert kernels[-1].endswith("convolve_levels")
 
 
 def test_the_remark():
