@@ -49,10 +49,11 @@ class ModelChoice:
     classes: str | None = None
     max_det: int | None = None
     labels: str | None = None
+    tile: int | None = None
 
     def graph(self) -> graphrt.Graph:
-        if self.classes is not None or self.labels:
-            raise click.UsageError("--classes and --labels are for pictures")
+        if self.classes is not None or self.labels or self.tile:
+            raise click.UsageError("--classes, --labels and --tile are for pictures")
         return graphrt.load(
             self.model,
             self.weights,
@@ -83,6 +84,7 @@ class ModelChoice:
             labels=self.labels,
             parameters=parameters,
             imgsz=self.imgsz,
+            tile=self.tile,
             **options,
         )
 
@@ -96,7 +98,7 @@ class ModelChoice:
 
     def detection_options(self) -> dict[str, object]:
         """What decides the detections, beside the model and its labels."""
-        return {"classes": self.classes, "parameters": self._parameters()}
+        return {"classes": self.classes, "parameters": self._parameters(), "tile": self.tile}
 
     def _parameters(self) -> dict[str, object]:
         values = {}

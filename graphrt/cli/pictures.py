@@ -26,6 +26,9 @@ _OPTIONS = (
     click.option("--classes", metavar="A,B", help="Report only these classes, by name or number."),
     click.option("--max-det", type=click.IntRange(min=1), help="The most detections in a picture."),
     click.option("--labels", metavar="FILE", help="The classes' names, one a line, in place of the model's own."),
+    click.option(
+        "--tile", type=click.IntRange(min=1), metavar="PIXELS", help="Also search overlapping tiles this large."
+    ),
     click.option("--cluster", metavar="tcp://HOST:PORT", help="Run on the workers of this Dask scheduler."),
 )
 

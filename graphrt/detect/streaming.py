@@ -10,7 +10,14 @@ from graphrt.formats.files import as_path
 from graphrt.tensor import Array
 
 
-def stream(detect: Callable[[Array], Detections], sources: Sequence[str | PathLike[str]]) -> Iterator[Detections]:
+def stream(
+    detect: Callable[[Array], Detections],
+    sources: Sequence[str | PathLike[str]],
+    *,
+    track: bool = False,
+    vid_stride: int = 1,
+    timeout: float = 10.0,
+) -> Iterator[Detections]:
     for source in sources:
         as_path(source, "each source")
     for frame in stream_frames([str(source) for source in sources]):

@@ -25,6 +25,9 @@ _DIGESTS = {
 }
 """The settings whose values would mean nothing to a reader, with what to say instead."""
 
+_ADDED_LATER = {"tile": None, "track": False, "vid_stride": 1}
+"""The settings that the job of an older release lacks, with the values that it ran with."""
+
 
 def job_settings(detector: Detector, options: Settings, font_bytes: bytes | None) -> Settings:
     """The model counts by its content, whatever files it came from. `options` are the user's other choices."""
@@ -38,10 +41,11 @@ def job_settings(detector: Detector, options: Settings, font_bytes: bytes | None
 
 def check_settings(earlier: Settings, settings: Settings, place: Path) -> None:
     for name, value in json.loads(json.dumps(settings)).items():  # In the form in which `earlier` was read.
-        if name not in earlier:
+        if name not in earlier and name not in _ADDED_LATER:
             raise FileError(f"the job was started by another version of graphrt; {START_AGAIN}", str(place))
-        if earlier[name] != value:
-            difference = _DIGESTS.get(name) or f"{name} {earlier[name]!r}, not {value!r}"
+        earlier_value = earlier.get(name, _ADDED_LATER.get(name))
+        if earlier_value != value:
+            difference = _DIGESTS.get(name) or f"{name} {earlier_value!r}, not {value!r}"
             raise FileError(f"the job was started with {difference}; {START_AGAIN}", str(place))
 
 
