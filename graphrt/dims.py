@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import re
 from collections.abc import Callable, Iterable, Sequence
+from numbers import Number
 from typing import TypeAlias
 
 from graphrt.errors import GraphError
@@ -26,6 +27,8 @@ class Unknown:
     def _combine(self, other: Dim, combine: Callable[[int, int], int], neutral: int) -> Unknown:
         if other == neutral:
             return self
+        if not isinstance(other, int | Unknown):
+            return NotImplemented  # A tensor says why it cannot be combined with a size.
         bound = capacity(other)
         if self.capacity is None or bound is None:
             return Unknown()
@@ -47,7 +50,9 @@ class Unknown:
         return self + -other
 
     def __floordiv__(self, other: Dim) -> Unknown:
-        return self._combine(other, operator.floordiv, 1) if isinstance(other, int) else Unknown(self.capacity)
+        if isinstance(other, int):
+            return self._combine(other, operator.floordiv, 1)
+        return Unknown(self.capacity) if isinstance(other, Unknown | Number) else NotImplemented
 
     def __rfloordiv__(self, other: int) -> Unknown:
         return Unknown(other)

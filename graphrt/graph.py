@@ -12,7 +12,7 @@ from graphrt import limits
 from graphrt.errors import GraphError, unknown
 from graphrt.lazy import cached_attribute
 from graphrt.op import Node
-from graphrt.tensor import Constant, Input, Tensor, frozen
+from graphrt.tensor import Condition, Constant, Input, Tensor, frozen
 
 _Named = TypeVar("_Named", Node, Tensor)
 
@@ -38,7 +38,11 @@ class Graph:
         """In an order in which they can run."""
         limits.check("nodes", len(self.nodes), "the graph has {} nodes")
         self._read = [tensor for node in self.nodes for tensor in node.inputs if tensor is not None]
-        sources = [tensor for tensor in dict.fromkeys([*inputs, *self._read, *ends]) if tensor.node is None]
+        used = dict.fromkeys([*inputs, *self._read, *ends])
+        for tensor in used:
+            if type(tensor) is Condition:
+                tensor.__class__ = Tensor  # type: ignore[assignment]
+        sources = [tensor for tensor in used if tensor.node is None]
         self.constants = tuple(tensor for tensor in sources if isinstance(tensor, Constant))
         self.inputs: dict[str, Input] = {}
         for tensor in sources:

@@ -30,6 +30,7 @@ class Site(NamedTuple):
 
 
 _site: ContextVar[Site | None] = ContextVar("site", default=None)
+_BUILDER_MODULES = {__name__, "graphrt.dims", "graphrt.tensor", "graphrt.operators"}
 
 
 class building:
@@ -54,11 +55,11 @@ class building:
             error.at(f"{origin}: node {name!r}" if origin and name else origin)
 
 
-def _current_site() -> Site:
+def current_site() -> Site:
     if site := _site.get():
         return site
     frame = sys._getframe()
-    while frame.f_back and frame.f_globals is globals():
+    while frame.f_back and frame.f_globals.get("__name__") in _BUILDER_MODULES:
         frame = frame.f_back
     return Site(f"{frame.f_code.co_filename}:{frame.f_lineno}")
 
@@ -104,7 +105,7 @@ class Op:
                 object.__setattr__(self, name, value)  # Past our own __setattr__, which refuses.
             self.check()
         except Error as error:
-            raise error.at(_current_site().describe(self.op_name)) from None
+            raise error.at(current_site().describe(self.op_name)) from None
 
     def check(self) -> None:
         """Raise a GraphError if attributes that are each in range do not go together."""
@@ -157,7 +158,7 @@ class Op:
 
     def __call__(self: _Infers[_Inputs, _Outputs], *args: _Inputs.args, **kwargs: _Inputs.kwargs) -> _Outputs:
         op: Any = self
-        site = _current_site()
+        site = current_site()
         if name := getattr(op, "_node_name", None):
             site = Site(site.origin, name)
         inputs = list(args)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
+from collections.abc import Callable, Sequence
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, Self, SupportsIndex, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
+Operand: TypeAlias = "Tensor | float | np.number[Any] | np.bool_ | Array | Sequence[Any]"
+Index: TypeAlias = "Tensor | SupportsIndex | slice | EllipsisType | Array | Sequence[Any] | None"
 
 FLOAT, INT32, INT64, BOOL = (np.dtype(name) for name in ("float32", "int32", "int64", "bool"))
 DTYPES = ("float32", "float64", "bool", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)))
@@ -40,8 +43,29 @@ def as_dtype(dtype: DTypeLike) -> DType:
     return result
 
 
+def _apply(symbol: str, *operands: object) -> Tensor:
+    from graphrt.operators import apply
+
+    return apply(symbol, *operands)
+
+
+def _unary(symbol: str) -> Callable[[Tensor], Tensor]:
+    return lambda self: _apply(symbol, self)
+
+
+def _binary(symbol: str) -> Callable[[Tensor, Operand], Tensor]:
+    return lambda self, other: _apply(symbol, self, other)
+
+
+def _reflected(symbol: str) -> Callable[[Tensor, Operand], Tensor]:
+    return lambda self, other: _apply(symbol, other, self)
+
+
 class Tensor:
-    """A value in a graph. Calling an op on tensors gives more of them."""
+    """A value in a graph. Calling an op on tensors gives more of them, and so do NumPy's operators and indexing.
+
+    `==` compares by identity, as tensors are keys of dictionaries.
+    """
 
     node: Node | None = None
     value: Array | None = None
@@ -91,6 +115,56 @@ class Tensor:
 
     def __repr__(self) -> str:
         return f"{self.dtype}{show(self.shape)}"
+
+    def __getitem__(self, index: Index) -> Tensor:
+        return _apply("[]", self, index)
+
+    __add__, __radd__ = _binary("+"), _reflected("+")
+    __sub__, __rsub__ = _binary("-"), _reflected("-")
+    __mul__, __rmul__ = _binary("*"), _reflected("*")
+    __truediv__, __rtruediv__ = _binary("/"), _reflected("/")
+    __floordiv__, __rfloordiv__ = _binary("//"), _reflected("//")
+    __mod__, __rmod__ = _binary("%"), _reflected("%")
+    __pow__, __rpow__ = _binary("**"), _reflected("**")
+    __matmul__, __rmatmul__ = _binary("@"), _reflected("@")
+    __and__, __rand__ = _binary("&"), _reflected("&")
+    __or__, __ror__ = _binary("|"), _reflected("|")
+    __xor__, __rxor__ = _binary("^"), _reflected("^")
+    __lt__ = _binary("<")
+    __le__ = _binary("<=")
+    __gt__ = _binary(">")
+    __ge__ = _binary(">=")
+    __neg__ = _unary("-")
+    __pos__ = _unary("+")
+    __abs__ = _unary("abs")
+    __invert__ = _unary("~")
+
+    # Or Python would iterate by indexing, which never ends on an open size.
+    __iter__ = None
+    # An array on the left then leaves the operator to the tensor.
+    __array_ufunc__ = None
+
+    if not TYPE_CHECKING:  # Type checkers would take a tensor for an array.
+
+        def __array__(self, dtype=None, copy=None):
+            """Unless objects are asked for, NumPy must not take it for one number: `np.mean(x)` would be `x / 1`."""
+            if dtype != np.dtype(object):
+                raise TypeError(f"the tensor {self} is no array; use graphrt.ops on it, not NumPy's functions")
+            holder = np.empty((), object)
+            holder[()] = self
+            return holder
+
+
+class Condition(Tensor):
+    """A boolean result of an operator. Until a Graph holds it, it refuses `if x > 0:` and `0 < x < 1`.
+
+    Any other tensor is true, which code relies on to tell it from an input that was left out.
+    """
+
+    def __bool__(self) -> bool:
+        from graphrt.operators import truth
+
+        return truth()
 
 
 class Input(Tensor):
@@ -150,7 +224,9 @@ class Constant(Tensor):
     def __init__(self, value: ArrayLike, dtype: DTypeLike | None = None, *, name: str | None = None) -> None:
         try:
             array = np.asarray(value)
-        except (ValueError, TypeError, OverflowError):
+        except TypeError:  # As from a list of tensors.
+            raise GraphError(f"a constant holds numbers, got {value!r:.60}") from None
+        except (ValueError, OverflowError):
             raise GraphError("a constant is a number or evenly nested lists of numbers") from None
         if array.dtype.kind not in "biuf":
             raise GraphError(f"a constant holds numbers, got {value!r:.60}")

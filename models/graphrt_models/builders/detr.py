@@ -32,19 +32,19 @@ def build(weights: Mapping[str, Array], config: Mapping[str, Any]) -> Graph:
 
     heads = config.get("encoder_attention_heads", 8)
     for layer in net.numbered("model.encoder.layers"):
-        placed = ops.Add()(memory, places)
+        placed = memory + places
         memory = _attention(net, f"{layer}.self_attn", heads, memory, query=placed, key=placed, value=memory)
         memory = _feed_forward(net, layer, memory)
 
     queries = net.constant("model.query_position_embeddings.weight")
     images = ops.Shape(end=1)(pixels)
     x = ops.Expand()(Constant(0.0), ops.Concat(axis=0)(images, _ints(*queries.sizes)))
-    keys = ops.Add()(memory, places)
+    keys = memory + places
     heads = config.get("decoder_attention_heads", 8)
     for layer in net.numbered("model.decoder.layers"):
-        placed = ops.Add()(x, queries)
+        placed = x + queries
         x = _attention(net, f"{layer}.self_attn", heads, x, query=placed, key=placed, value=x)
-        x = _attention(net, f"{layer}.encoder_attn", heads, x, query=ops.Add()(x, queries), key=keys, value=memory)
+        x = _attention(net, f"{layer}.encoder_attn", heads, x, query=x + queries, key=keys, value=memory)
         x = _feed_forward(net, layer, x)
     x = boxes = net.layer_norm("model.decoder.layernorm", x)
 
@@ -102,7 +102,7 @@ class _Layers:
 
     def linear(self, name: str, x: Tensor, factor: float = 1) -> Tensor:
         weights, bias = (Constant(self.array(f"{name}.{part}").T * factor) for part in ("weight", "bias"))
-        return ops.Add()(ops.MatMul().named(name)(x, weights), bias)
+        return ops.MatMul().named(name)(x, weights) + bias
 
 
 def _resnet(net: _Layers, x: Tensor) -> Tensor:
@@ -119,7 +119,7 @@ def _bottleneck(net: _Layers, name: str, x: Tensor, stride: int) -> Tensor:
     y = ops.Relu()(net.batch_norm(f"{name}.bn2", net.convolution(f"{name}.conv2", y, stride)))
     if net.has(f"{name}.downsample"):
         x = net.batch_norm(f"{name}.downsample.1", net.convolution(f"{name}.downsample.0", x, stride))
-    return ops.Relu()(ops.Add()(x, net.batch_norm(f"{name}.bn3", net.convolution(f"{name}.conv3", y))))
+    return ops.Relu()(x + net.batch_norm(f"{name}.bn3", net.convolution(f"{name}.conv3", y)))
 
 
 def _positions(features: Tensor, width: int) -> Tensor:
@@ -129,9 +129,9 @@ def _positions(features: Tensor, width: int) -> Tensor:
     frequencies = 2 * math.pi / 10_000 ** (index % half // 2 * 4 / width)  # Each serves a sine and a cosine.
     angles = []
     for axis, shape, is_for_axis in ((2, _ints(-1, 1, 1), index < half), (3, _ints(-1, 1), index >= half)):
-        size = ops.Cast(to="float32")(ops.Gather()(ops.Shape()(features), Constant(axis)))
-        fractions = ops.Div()(ops.Range()(Constant(1.0), ops.Add()(size, Constant(0.5)), Constant(1.0)), size)
-        angles.append(ops.Mul()(ops.Reshape()(fractions, shape), Constant(np.where(is_for_axis, frequencies, 0))))
+        size = ops.Cast(to="float32")(ops.Shape()(features)[axis])
+        fractions = ops.Range()(Constant(1.0), size + 0.5, Constant(1.0)) / size
+        angles.append(ops.Reshape()(fractions, shape) * np.where(is_for_axis, frequencies, 0))
     quarter_turns = Constant(index % 2 * math.pi / 2)  # They make every other sine a cosine.
     return ops.Reshape()(ops.Sin()(ops.Sum()(*angles, quarter_turns)), _ints(-1, width))
 
@@ -151,9 +151,9 @@ def _attention(net: _Layers, name: str, heads: int, x: Tensor, query: Tensor, ke
     )
     mixed = ops.MatMul().named(f"{name}.mix")(ops.Softmax(axis=-1)(scores), by_head("v", value, [0, 2, 1, 3]))
     joined = ops.Reshape()(ops.Transpose(perm=[0, 2, 1, 3])(mixed), _ints(0, 0, width))
-    return net.layer_norm(f"{name}_layer_norm", ops.Add()(x, net.linear(f"{name}.out_proj", joined)))
+    return net.layer_norm(f"{name}_layer_norm", x + net.linear(f"{name}.out_proj", joined))
 
 
 def _feed_forward(net: _Layers, name: str, x: Tensor) -> Tensor:
     y = net.linear(f"{name}.fc2", ops.Relu()(net.linear(f"{name}.fc1", x)))
-    return net.layer_norm(f"{name}.final_layer_norm", ops.Add()(x, y))
+    return net.layer_norm(f"{name}.final_layer_norm", x + y)
