@@ -21,6 +21,7 @@ _INTEGER_TESTS = [
     "tests/backends/graphrt_numba/test_arm.py",
     "tests/backends/graphrt_numba/test_integer_machine_code.py",
     "tests/backends/graphrt_numba/test_agreement_quantized.py",
+    "tests/backends/graphrt_numba/test_rounded.py",
 ]
 _FLOAT_TESTS = [
     "tests/backends/graphrt_numba/test_machine_code.py",

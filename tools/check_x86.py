@@ -11,7 +11,8 @@ from pathlib import Path
 from graphrt_numba.native.cpu import has_feature
 
 _ROOT = Path(__file__).resolve().parents[1]
-_TESTS = [f"tests/backends/graphrt_numba/test_{name}.py" for name in ("agreement_quantized", "integer_machine_code")]
+_NAMES = ("agreement_quantized", "rounded", "integer_machine_code")
+_TESTS = [f"tests/backends/graphrt_numba/test_{name}.py" for name in _NAMES]
 _KINDS = {
     "AVX-512 VNNI and VBMI": ("avx512vnni", ""),
     "AVX-512": ("avx512bw", "avx512vnni,avx512vbmi,avxvnni"),
