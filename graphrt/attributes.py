@@ -10,6 +10,7 @@ from typing import Annotated, Any, ClassVar, Literal, Union, get_args, get_origi
 
 import numpy as np
 
+from graphrt.adjustable import Adjustable
 from graphrt.errors import GraphError, unknown
 
 REQUIRED: Any = object()
@@ -132,7 +133,7 @@ class Attribute:
                 subject = "a value" if item is whole else "each value"
                 conditions = " and ".join(each.text for each in self.rules if not each.on_list)
                 raise self._wrong(whole, f"{subject} {conditions}")
-        return kind(item)
+        return item if kind is float and isinstance(item, Adjustable) else kind(item)
 
     def _wrong(self, value: object, expected: str) -> GraphError:
         shown = list(value) if isinstance(value, tuple) else value

@@ -57,6 +57,10 @@ class Model:
         """
         if outputs is not None:
             return self._giving((outputs,) if isinstance(outputs, str) else tuple(outputs)).run(inputs)
+        return self._run_adjusted(inputs, {})
+
+    def _run_adjusted(self, inputs: Mapping[str, ArrayLike], attributes: Mapping[str, float]) -> dict[str, Array]:
+        """`attributes` has this run's values for `Adjustable` ones, by their keys. It may raise NotAdjustable."""
         declared = self.graph.inputs
         if type(inputs) is not dict and not isinstance(inputs, Mapping):
             raise InputError(f"run takes a mapping with the inputs {list(declared)}, got a {type(inputs).__name__}")
@@ -68,15 +72,15 @@ class Model:
         if not self._needed <= arrays.keys():
             missing = [f"{name!r} ({declared[name]})" for name in self._needed if name not in arrays]
             raise InputError(f"missing input {', '.join(missing)}")
-        return self._with_fallback(lambda: self._run_arrays(arrays))
+        return self._with_fallback(lambda: self._run_arrays(arrays, attributes))
 
-    def _run_arrays(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    def _run_arrays(self, arrays: Mapping[str, Array], attributes: Mapping[str, float]) -> dict[str, Array]:
         plan, idle = self._planned({name: array.shape for name, array in arrays.items()})
         try:
             workspace = idle.pop()
         except IndexError:
             workspace = Workspace(plan)
-        results = workspace.run(arrays)
+        results = workspace.run(arrays, attributes)
         idle.append(workspace)
         return results
 

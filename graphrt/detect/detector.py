@@ -5,23 +5,27 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from os import PathLike
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from graphrt.backend import Backend
+from graphrt.backend.registry import DEFAULT, FALLBACK
+from graphrt.detect import batches
 from graphrt.detect.byte_input import taking_bytes
 from graphrt.detect.description import Description, as_threshold
 from graphrt.detect.detections import Detections
 from graphrt.detect.labels import as_labels, class_ids
 from graphrt.detect.masks import Compiling
-from graphrt.detect.pictures import Picture, read_picture
+from graphrt.detect.pictures import Picture, lasting, read_picture
 from graphrt.detect.preparation import Preparation
 from graphrt.detect.readout import Readout
 from graphrt.detect.results import Results
+from graphrt.detect.row_limits import row_limits
 from graphrt.detect.sanity import SanityChecks
 from graphrt.detect.summary import summary
+from graphrt.detect.thresholds import Bindings, Network, Thresholds
 from graphrt.detect.yaml_description import describe
 from graphrt.dims import Unknown
 from graphrt.errors import Error, GraphError, InputError
@@ -40,17 +44,18 @@ from graphrt.op import building
 from graphrt.ops.heads import Head
 from graphrt.passes.cut import cut
 from graphrt.passes.edge_grids import input_grid
+from graphrt.runtime.sharing import side_by_side
 from graphrt.tensor import FLOAT, Array
 
 Backbone: TypeAlias = Callable[[Array], Mapping[str, ArrayLike] | Sequence[ArrayLike]]
-_KEPT_FOR_A_CLASS_FILTER = 10_000
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+_SMALLEST_TILE = 32
+_HUGE_PICTURES_AT_ONCE = 2
+"""Enough for one to be decoded while the other's tiles run."""
 
 log = logging.getLogger("graphrt")
-
-
-class _Models(NamedTuple):
-    preparing: Model
-    network: Model
 
 
 class Detector:
@@ -87,8 +92,8 @@ class Detector:
         fallback: bool = True,
         optimize: bool = True,
     ) -> None:
-        if max_det is not None and (not isinstance(max_det, int | np.integer) or max_det < 1):
-            raise Error(f"max_det is {max_det!r}, expected a whole number of at least 1")
+        max_det = _as_count("max_det", max_det, least=1)
+        self._tile = _as_count("tile", tile, least=_SMALLEST_TILE)
         if backbone is not None and not callable(backbone):
             raise Error(f"backbone is {backbone!r}, expected a function from the prepared picture to the tail's inputs")
         file = _open(model, weights, as_size(imgsz))
@@ -96,21 +101,16 @@ class Detector:
         self.labels = description.labels
         wanted_classes = None if classes is None else class_ids(classes, self.labels)
         self._backbone = backbone
-        self._tile = tile
 
         values = as_values(parameters)
         if conf is not None:
             values["conf"] = conf
         if iou is not None:
             values["iou"] = iou
+        limits = row_limits(description, values, max_det, has_filter=classes is not None, has_tiles=tile is not None)
         if "max_det" in description.parameters:
-            limit = max_det or values.get("max_det") or description.parameters["max_det"].default
-            values["max_det"] = limit
-            if classes is not None and isinstance(limit, int) and limit > 0:
-                # The graph's limit counts all classes, so the real one is applied after the filter.
-                max_det = limit
-                values["max_det"] = max(limit, _KEPT_FOR_A_CLASS_FILTER)
-        self._description = _with_values(description, values)
+            values["max_det"] = limits.in_graph
+        self._description, self._bindings = _with_values(description, values)
         """What runs, with the parameters' values in it."""
         graph = self._description.graph
 
@@ -129,15 +129,18 @@ class Detector:
         self._optimize = optimize
         # A model of its own, so that a new size of picture plans one node and not the network.
         self._preparing = self._compile(self._preparation.graph)
-        self._in_bytes = self._models_in_bytes()
-        network = self._in_bytes.network if self._in_bytes else self.model
+        self._preparing_for_network, graph = self._in_bytes() or (self._preparing, graph)
+        self._network = Network(graph, self._bindings.all, partial(self._compile, optimize=optimize))
         if backbone is None and self._preparation.op.has_fixed_frame:
-            network.plan(self._preparation.shapes)
+            self._network.model.plan(self._preparation.shapes)
+        # A backbone may not be safe for threads, and other backends keep threads or a device of their own busy.
+        names = {chosen.name for chosen in self._network.model._preference.backends}
+        self._shares_cores = backbone is None and names <= {DEFAULT, FALLBACK}
+        self._limits = limits
         self._results = Results(
             rows=self._description.detections,
             labels=self.labels,
             classes=wanted_classes,
-            max_det=max_det,
             compiling=Compiling(backend if isinstance(backend, str | Backend) else tuple(backend), threads, fallback),
         )
 
@@ -146,8 +149,8 @@ class Detector:
         """The compiled graph, with the inputs that its file declares."""
         return self._compile(self._description.graph, optimize=self._optimize)
 
-    def _models_in_bytes(self) -> _Models | None:
-        """For a network that starts by quantising the picture: the two models, with that step moved to the first."""
+    def _in_bytes(self) -> tuple[Model, Graph] | None:
+        """For a network that starts by quantising the picture: a preparation that does so, and the graph after it."""
         graph = self._description.graph
         name = self._preparation.input
         if name is None or not self._optimize or graph.inputs[name].dtype != FLOAT:
@@ -156,17 +159,39 @@ class Detector:
         if grid is None or grid.dtype.itemsize != 1:
             return None
         preparing = Graph({"x": grid.quantize(self._preparation.graph.outputs["x"])})
-        return _Models(self._compile(preparing), self._compile(taking_bytes(graph, name, grid)))
+        return self._compile(preparing), taking_bytes(graph, name, grid)
 
-    def __call__(self, picture: Picture) -> Detections:
-        """`picture` is a path, a PIL image or a uint8 RGB array."""
-        pixels = read_picture(picture)
-        preparing, network = self._in_bytes or (self._preparing, self.model)
-        outputs = network.run(self._inputs(preparing, pixels))
-        values = self._readout.read(outputs)
-        self._sanity.check(values["scores"], outputs)
-        found = self._results.detections(values, outputs, self._preparation.op.place(*pixels.shape[:2]))
-        return replace(found, source=str(picture) if isinstance(picture, str | PathLike) else None, picture=picture)
+    def __call__(self, picture: Picture, *, conf: float | None = None, iou: float | None = None) -> Detections:
+        """`picture` is a path, a PIL image, a uint8 RGB array, or a picture's file as bytes or as a file object.
+
+        conf, iou: for this call alone. They may be lower or higher than the detector's own, and compile nothing.
+        """
+        return self._detect_picture(self._bindings.checked(conf=conf, iou=iou), picture)
+
+    def batch(
+        self, pictures: Iterable[Picture], *, conf: float | None = None, iou: float | None = None
+    ) -> list[Detections]:
+        """What a call gives for each of the pictures, which may be of any sizes. Each core takes one at a time."""
+        detect = partial(self._detect_pixels, self._bindings.checked(conf=conf, iou=iou))
+        return list(self._side_by_side(partial(batches.detect_entry, detect), batches.entries(pictures)))
+
+    def stream(
+        self,
+        *sources: Any,
+        conf: float | None = None,
+        iou: float | None = None,
+        track: bool = False,
+        vid_stride: int = 1,
+        timeout: float = 10.0,
+    ) -> Iterator[Detections]:
+        """For each picture or frame of these files, folders, globs, videos, live sources and iterables of pictures.
+
+        A video's bad packet is skipped with a warning. A file that cannot be read, or is cut short, raises.
+        """
+        from graphrt.detect.streaming import stream
+
+        detect = partial(self._detect_picture, self._bindings.checked(conf=conf, iou=iou))
+        return stream(detect, sources, track=track, vid_stride=vid_stride, timeout=timeout)
 
     def prepare(self, picture: Picture) -> dict[str, Array]:
         """The inputs of `model` for this picture."""
@@ -179,30 +204,57 @@ class Detector:
         inputs = preparation.as_input(x) if preparation.input else self._from_backbone(x, filled)
         return {name: np.asarray(array) for name, array in inputs.items()} | filled
 
-    def stream(
-        self, *sources: Any, track: bool = False, vid_stride: int = 1, timeout: float = 10.0
-    ) -> Iterator[Detections]:
-        """For each picture or frame of these files, folders, globs and videos. Decoding runs a few ahead.
+    def _detect_picture(self, thresholds: Thresholds, picture: Picture) -> Detections:
+        picture = lasting(picture)
+        return self._detect_pixels(thresholds, picture, read_picture(picture))
 
-        A video's bad packet is skipped with a warning. A file that cannot be read, or is cut short, raises.
-        """
-        from graphrt.detect.streaming import stream
+    def _detect_pixels(self, thresholds: Thresholds, picture: Picture, pixels: Array) -> Detections:
+        if self._tile is None or max(pixels.shape[:2]) <= self._tile:
+            found = self._run(thresholds, self._limits.in_picture, pixels)
+        else:
+            from graphrt.detect.tiling import detect_in_tiles
 
-        return stream(self, sources, track=track, vid_stride=vid_stride, timeout=timeout)
+            detect = partial(self._run, thresholds, self._limits.in_tile)
+            found = detect_in_tiles(detect, pixels, self._tile, self._cores)[: self._limits.in_all_tiles]
+        return replace(found, source=str(picture) if isinstance(picture, str | PathLike) else None, picture=picture)
+
+    def _run(self, thresholds: Thresholds, max_det: int | None, pixels: Array) -> Detections:
+        outputs = self._network.run(self._inputs(self._preparing_for_network, pixels), thresholds)
+        values = self._readout.read(outputs)
+        self._sanity.check(values["scores"], outputs)
+        placement = self._preparation.op.place(*pixels.shape[:2])
+        return self._results.detections(values, outputs, placement, conf=thresholds.get("conf"), max_det=max_det)
+
+    @property
+    def _cores(self) -> int:
+        """How many pictures or tiles may run at once."""
+        return self._network.model.threads if self._shares_cores else 1
+
+    def _side_by_side(self, function: Callable[[_Item], _Result], pictures: Iterable[_Item]) -> Iterator[_Result]:
+        """As `map`, for a function that calls this detector."""
+        return side_by_side(function, pictures, self._cores, _HUGE_PICTURES_AT_ONCE if self._tile else None)
 
     def _from_backbone(self, x: Array, filled: Mapping[str, Array]) -> Mapping[str, ArrayLike]:
         tensors = self._backbone(x) if self._backbone else ()
         if isinstance(tensors, Mapping):
             return tensors
-        names = [name for name in self.model.graph.inputs if name not in filled]
+        names = [name for name in self._description.graph.inputs if name not in filled]
         if not isinstance(tensors, list | tuple) or len(tensors) != len(names):
             got = f"{len(tensors)} array(s)" if isinstance(tensors, list | tuple) else f"a {type(tensors).__name__}"
             raise InputError(f"the backbone returned {got}, expected a list or mapping of {names}")
         return dict(zip(names, tensors))
 
 
-def _with_values(description: Description, values: Mapping[str, object]) -> Description:
-    """With only what leads to the results in its graph, and no parameters left to set."""
+def _as_count(name: str, value: object, least: int) -> int | None:
+    if value is None:
+        return None
+    if not isinstance(value, int | np.integer) or value < least:
+        raise Error(f"{name} is {value!r}, expected a whole number of at least {least}")
+    return int(value)
+
+
+def _with_values(description: Description, values: Mapping[str, object]) -> tuple[Description, Bindings]:
+    """With only what leads to the results in its graph, and no parameters left to set; and where they went."""
     rows = description.detections
     declared = dict(description.parameters)
     if rows.threshold is not None:
@@ -212,7 +264,7 @@ def _with_values(description: Description, values: Mapping[str, object]) -> Desc
     parameters = Parameters(declared, description.graph, description.place)
     with building(rows.places.get("detections")):
         graph = parameters.apply(without_missing(cut(description.graph, outputs=rows.tensors())), values)
-    return replace(description, graph=graph, detections=rows, parameters={})
+    return replace(description, graph=graph, detections=rows, parameters={}), Bindings(parameters, graph)
 
 
 def _has_open_widths(graph: Graph) -> bool:

@@ -1,11 +1,12 @@
 """Reads a picture in any of its usual forms as upright 8-bit RGB."""
 
+import inspect
 import io
 import logging
 import os
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 from PIL import Image, UnidentifiedImageError
@@ -20,7 +21,7 @@ from graphrt.tensor import Array
 
 log = logging.getLogger("graphrt.pictures")
 
-Picture: TypeAlias = str | PathLike[str] | Image.Image | Array
+Picture: TypeAlias = str | PathLike[str] | Image.Image | Array | bytes | bytearray | memoryview | IO[bytes]
 
 SUFFIXES = frozenset(
     ".apng .avif .bmp .gif .heic .heif .j2k .jfif .jp2 .jpe .jpeg .jpg .mpo .pbm .pgm .png .pnm .ppm"
@@ -28,6 +29,8 @@ SUFFIXES = frozenset(
 )
 
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"hevm", b"hevs", b"mif1", b"msf1")
+_BYTES_READ_AT_ONCE = 1 << 20
+_PIXELS_COPIED_AT_ONCE = 1 << 22
 
 
 def read_picture(picture: Picture) -> Array:
@@ -36,10 +39,47 @@ def read_picture(picture: Picture) -> Array:
         return _from_array(picture)
     if isinstance(picture, Image.Image):
         return _from_array(decode(picture, None))
-    if not isinstance(picture, str | PathLike):
-        raise InputError(f"a picture is a path, a PIL image or an RGB array, not a {type(picture).__name__}")
-    path = Path(locate_sample(os.fspath(picture)))
-    return decode(read_bytes(path), str(picture))
+    if isinstance(picture, str | PathLike):
+        path = Path(locate_sample(os.fspath(picture)))
+        return decode(read_bytes(path), str(picture))
+    return decode(_file_bytes(picture), None)
+
+
+def lasting(picture: Picture) -> Picture:
+    """In a form that can be read again later. A file may be closed by then, and a buffer reused."""
+    return picture if isinstance(picture, np.ndarray | Image.Image | str | PathLike) else _file_bytes(picture)
+
+
+def _file_bytes(file: object) -> bytes:
+    if isinstance(file, bytes | bytearray | memoryview):
+        data = bytes(file)
+        if not data:
+            raise FileError("the picture's data is empty")
+        return data
+    if not hasattr(file, "read"):
+        raise InputError(
+            "a picture is a path, a PIL image, an RGB array, a file's bytes or a binary file object, "
+            f"not a {type(file).__name__}"
+        )
+    if inspect.iscoroutinefunction(file.read):
+        raise InputError(f"a {type(file).__name__} is read asynchronously; pass the bytes from `await file.read()`")
+    return _read_to_end(file)
+
+
+def _read_to_end(file: Any) -> bytes:
+    name = file.name if isinstance(getattr(file, "name", None), str) else None
+    data = io.BytesIO()
+    try:
+        if isinstance(file.read(0), str):
+            raise InputError("the file is open as text; open it with the mode 'rb'", name)
+        while chunk := file.read(_BYTES_READ_AT_ONCE):
+            data.write(chunk)
+            limits.check("file_bytes", data.tell(), "the file has at least {} bytes", name, FileError)
+    except (OSError, ValueError) as error:
+        raise FileError(f"cannot read the picture's file: {error}", name) from None
+    if not data.tell():
+        raise FileError("the picture's file is empty, or is at its end and needs a seek(0)", name)
+    return data.getvalue()
 
 
 def check_size(width: int, height: int, place: str | None) -> None:
@@ -123,7 +163,18 @@ def _upright_rgb(image: Image.Image, place: str | None) -> Array:
         image = image.convert("RGB")
     if turn is not None:
         image = image.transpose(turn)
-    return np.asarray(image)
+    return _as_array(image)
+
+
+def _as_array(image: Image.Image) -> Array:
+    """A large one goes in bands, since Pillow holds two further copies of whatever it hands over."""
+    rows = max(1, _PIXELS_COPIED_AT_ONCE // max(1, image.width))
+    if image.height <= rows:
+        return np.asarray(image)
+    pixels = np.empty((image.height, image.width, 3), np.uint8)
+    for top in range(0, image.height, rows):
+        pixels[top : top + rows] = image.crop((0, top, image.width, min(top + rows, image.height)))
+    return pixels
 
 
 def _warn_of_further_pages(image: Image.Image, place: str | None) -> None:

@@ -19,13 +19,20 @@ class Results:
     labels: Sequence[str]
     classes: Sequence[int] | None
     """The only ones to report."""
-    max_det: int | None
     compiling: Compiling
 
-    def detections(self, values: Mapping[str, Array], outputs: Mapping[str, Array], placement: Placement) -> Detections:
-        """`values` has the rows of each role, as a Readout gives them."""
+    def detections(
+        self,
+        values: Mapping[str, Array],
+        outputs: Mapping[str, Array],
+        placement: Placement,
+        *,
+        conf: float | None,
+        max_det: int | None,
+    ) -> Detections:
+        """`values` has the rows of each role, as a Readout gives them. `conf` is this call's own, if it has one."""
         rows = self.rows
-        chosen = self._best_first(values)
+        chosen = self._best_first(values, conf)[:max_det]
         values = {role: array[chosen] for role, array in values.items()}
         class_ids = _class_ids(values)
 
@@ -53,16 +60,16 @@ class Results:
             return found[masks.have_pixels()]
         return found
 
-    def _best_first(self, values: Mapping[str, Array]) -> Array:
+    def _best_first(self, values: Mapping[str, Array], conf: float | None) -> Array:
         scores = values["scores"][:, 0].astype(np.float32)
         order = np.argsort(-scores, kind="stable")
         if self.rows.threshold is not None:
-            order = order[scores[order] > self.rows.threshold]
+            order = order[scores[order] > (self.rows.threshold if conf is None else conf)]
         if self.rows.drop_repeats:
             order = _without_repeats(order, values)
         if self.classes is not None:
             order = order[np.isin(_class_ids(values)[order], self.classes)]
-        return order[: self.max_det]
+        return order
 
     def _label(self, class_id: int) -> str:
         return self.labels[class_id] if 0 <= class_id < len(self.labels) else str(class_id)

@@ -1,5 +1,6 @@
 """Runs a job's frames in this process."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 
 from graphrt.detect.sources import Failure, Frame
@@ -7,10 +8,18 @@ from graphrt.jobs.work import Result, Work
 
 
 class LocalRunner:
-    decodes_here = True
+    """Pictures run side by side, one on each core. A video's frames run in turn, each as soon as it is there."""
 
     def __init__(self, work: Work) -> None:
         self._work = work
+        # Where each core decodes its own pictures, the job need only read their files.
+        self.decodes_here = not work.detector._shares_cores
 
     def map(self, frames: Iterable[Frame | Failure]) -> Iterator[Result | Failure]:
-        return (self._work.process(frame) for frame in frames)
+        for are_pictures, run_of_frames in itertools.groupby(frames, _is_picture):
+            each = self._work.detector._side_by_side if are_pictures else map
+            yield from each(self._work.process, run_of_frames)
+
+
+def _is_picture(frame: Frame | Failure) -> bool:
+    return not frame.source.is_video if isinstance(frame, Failure) else frame.number is None

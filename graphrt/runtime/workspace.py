@@ -1,13 +1,15 @@
 """A plan's arenas with its functions bound to them. One run uses a workspace at a time."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 
 from graphrt.backend.api import Blame
 from graphrt.backend.device import MemorySpace
 from graphrt.errors import Error, InputError
+from graphrt.lazy import cached_attribute
 from graphrt.op import Node
 from graphrt.plan import Plan, Step
+from graphrt.runtime.adjusting import NotAdjustable, adjustable_keys, adjusted
 from graphrt.runtime.device_memory import DeviceMemory
 from graphrt.runtime.host_memory import HostMemory
 from graphrt.runtime.poison import Poisoner
@@ -24,20 +26,33 @@ class Workspace:
     def __init__(self, plan: Plan, watch: _Watch | None = None) -> None:
         """With `watch`, steps are not joined, and it is called to run each to its end."""
         # The runs refer to the memory. Were they part of it, the cycle would keep a dropped arena alive.
-        memory = _Memory(plan)
-        self._host = memory.host
-        self._poisoner = Poisoner(plan, memory.spaces) if plan.options.debug_memory else None
+        self._memory = _Memory(plan)
+        self._plan = plan
+        self._poisoner = Poisoner(plan, self._memory.spaces) if plan.options.debug_memory else None
         if watch is None and self._poisoner:
             watch = self._poisoner.watch
-        self._runs = memory.bind_each(watch) if watch else memory.bind_joined()
+        self._runs = self._memory.bind_each(watch) if watch else self._memory.bind_joined()
 
-    def run(self, inputs: Mapping[str, Array]) -> dict[str, Array]:
+    def run(self, inputs: Mapping[str, Array], attributes: Mapping[str, float] | None = None) -> dict[str, Array]:
+        """`attributes` has this run's values for `Adjustable` ones, by their keys."""
+        if attributes and not attributes.keys() <= self._adjustable_keys:
+            raise NotAdjustable
+        self._memory.attributes = attributes or {}
         if self._poisoner:
             self._poisoner.reset()
-        self._host.take(inputs)
-        for run in self._runs:
+        self._memory.host.take(inputs)
+        for run in self._adjustable_runs if attributes else self._runs:
             run()
-        return self._host.hand_over()
+        return self._memory.host.hand_over()
+
+    @cached_attribute
+    def _adjustable_keys(self) -> set[str]:
+        return {key for step in self._plan.steps for key in adjustable_keys(step.node.op)}
+
+    @cached_attribute
+    def _adjustable_runs(self) -> list[_Run]:
+        """A second set on the same memory, so that the usual runs stay joined."""
+        return self._memory.bind_joined({step for step in self._plan.steps if adjustable_keys(step.node.op)})
 
 
 class _Memory:
@@ -50,16 +65,23 @@ class _Memory:
         self.spaces: dict[MemorySpace | None, HostMemory | DeviceMemory] = {None: self.host}
         self.spaces.update(self._devices.items())
         self._last_reader = {tensor: step for step in plan.schedule for tensor in step.node.operands}
+        self.attributes: Mapping[str, float] = {}
+        """This run's values for `Adjustable` ones."""
 
-    def bind_joined(self) -> list[_Run]:
+    def bind_joined(self, adjustable: Collection[Step] = ()) -> list[_Run]:
+        """The `adjustable` steps are configured during a run, as late ones are."""
         groups: list[list[Step]] = []
         for step in self._plan.schedule:
-            if groups and _can_chain(groups[-1][-1], step):
+            if groups and _can_chain(groups[-1][-1], step) and not any(x in adjustable for x in (groups[-1][-1], step)):
                 groups[-1].append(step)
             else:
                 groups.append([step])
+        runs = [
+            partial(self._run_late, group[0], {}, is_adjustable=True) if group[0] in adjustable else self._bind(group)
+            for group in groups
+        ]
         # A device's failure is to show in the run that caused it.
-        return [*map(self._bind, groups), *(device.finish for device in self._devices.values())]
+        return [*runs, *(device.finish for device in self._devices.values())]
 
     def bind_each(self, watch: _Watch) -> list[_Run]:
         return [partial(watch, step, partial(self._run_to_end, self._bind([step]))) for step in self._plan.schedule]
@@ -92,19 +114,24 @@ class _Memory:
                 device.download(source, self.host.array_to_fill(target, device.shape(source)))
         self._release_inputs(step)
 
-    def _run_late(self, step: Step, bindings: dict[object, _Run]) -> None:
-        """Infer, configure and bind a step for the shapes that this run has brought."""
+    def _run_late(self, step: Step, bindings: dict[object, _Run], *, is_adjustable: bool = False) -> None:
+        """Infer, configure and bind a step for the shapes and attributes that this run has brought."""
         planned = step.node
-        key = tuple(
+        key: tuple[object, ...] = tuple(
             (self._shape(tensor), self.host.array(tensor).tobytes() if role in planned.op.value_inputs else None)
             for role, tensor in zip(planned.roles, planned.inputs)
             if tensor is not None
         )
+        if is_adjustable:
+            key += tuple(self.attributes.items())
         if key not in bindings:
             if len(bindings) == _BINDINGS_PER_LATE_STEP:
                 oldest = next(iter(bindings))
                 del bindings[oldest]
-            bindings[key] = self._holding(planned.outputs[0]).bind_late(step, self._sized(planned))
+            sized = self._sized(planned)
+            if is_adjustable:
+                sized = Node(adjusted(sized.op, self.attributes), sized.inputs, sized.site)
+            bindings[key] = self._holding(planned.outputs[0]).bind_late(step, sized)
         bindings[key]()
         self._release_inputs(step)
 

@@ -37,7 +37,7 @@ def test_a_float_input_that_is_quantised_at_once(backend, tmp_path):
     assert inputs["image"].dtype == detector.model.graph.inputs["image"].dtype == np.float32
     assert detector.model.run(inputs)["colour"].flat[0] == pytest.approx(SCORE)
     if backend == "numba":
-        preparing, network = detector._in_bytes
+        preparing, network = detector._preparing_for_network, detector._network.model
         steps = [*preparing.plan({"pixels": [1, *PICTURE.shape]}).steps, *network.plan().steps]
         assert [step.op for step in steps] == ["PreparePicture", "Transpose", "GlobalMaxPool", "DequantizeLinear"]
 

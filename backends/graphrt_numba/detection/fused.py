@@ -42,9 +42,11 @@ class Suppressed(Wrapper, private=True):
 
 
 class PassingCells(Op, private=True):
-    """`[N, cells]`, with 1 where any of the cell's scores, which are along the last axis, is at least `floor`."""
+    """`[N, cells]`, with 1 where any of the cell's scores, which are along the last axis, may pass `threshold`."""
 
-    floor: float
+    threshold: float
+    """The head's own number, as a run may exchange it."""
+    logits: bool
 
     def infer(self, scores: Tensor) -> Tensor:
         return Tensor((scores.sizes[0], math.prod(scores.sizes[1:-1])), np.dtype(np.uint8))

@@ -11,8 +11,7 @@ from typing import cast
 from graphrt import Graph, Node, Tensor, ops
 from graphrt.backend.layout import nlc_behind
 from graphrt.backend.params.elementwise import Activation
-from graphrt.backend.params.heads import head_params, least_passing_value
-from graphrt.ops.heads import HEADS
+from graphrt.ops.heads import HEADS, Head
 from graphrt.passes.nodes import rebuilt
 from graphrt.passes.rewrite import replaced
 from graphrt_numba.detection.fused import AtCells, BinMeansAtCells, PassingCells
@@ -21,8 +20,6 @@ from graphrt_numba.layers.fused import ChannelsLast
 
 _FEWEST_PRODUCTS_PER_CELL = 2000
 """With less to save than this, listing the cells and clearing the others would cost as much."""
-_LARGEST_FLOOR = 1e38
-"""An attribute must be finite."""
 
 
 def convolve_at_passing_cells(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
@@ -57,8 +54,8 @@ def convolve_at_passing_cells(graph: Graph, is_mine: Callable[[Node], bool]) -> 
 
 
 def _passing(head: Node, scores: Tensor) -> Tensor:
-    floor = least_passing_value(head_params(head.op, head).rules)
-    op = PassingCells(floor=min(max(floor, -_LARGEST_FLOOR), _LARGEST_FLOOR))
+    decoder = cast(Head, head.op)
+    op = PassingCells(threshold=decoder.score_threshold, logits=decoder.scores == "logits")
     return op.named(f"{head.name}:passing")(scores)
 
 

@@ -15,6 +15,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from graphrt.backend.api import data_address
+from graphrt.runtime.sharing import own_share
 from graphrt.tensor import Array
 from graphrt_numba.native import walk
 from graphrt_numba.native.cache import Variant
@@ -122,7 +123,8 @@ class Job:
 
     def run(self) -> int:
         """The index of the call that failed, or -1."""
-        workers = _pool.borrow(self._workers_wanted) if self._workers_wanted else []
+        # Where other pictures run beside this one, they have the other cores.
+        workers = _pool.borrow(own_share(self._workers_wanted + 1) - 1) if self._workers_wanted else []
         try:
             for index, worker in enumerate(workers):
                 self._mailboxes[index] = worker.mailbox

@@ -202,9 +202,13 @@ def _quantisation(op: Any, node: Node, position: int) -> tuple[float, float]:
 
 
 def least_passing_value(rules: HeadRules) -> float:
+    return least_value_above(rules.threshold, logits=rules.logits)
+
+
+def least_value_above(threshold: float, *, logits: bool) -> float:
     """A little under the least value that scores above the threshold, whatever the rounding."""
-    lower = rules.threshold * (1 - 1e-5)
-    if not rules.logits:
+    lower = threshold * (1 - 1e-5)
+    if not logits:
         return lower
     if lower < 1e-30:
         return -math.inf

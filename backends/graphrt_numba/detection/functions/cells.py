@@ -8,6 +8,7 @@ import numpy as np
 from graphrt import Node, ops
 from graphrt.arithmetic import round_up
 from graphrt.backend import Context, Factory
+from graphrt.backend.params.heads import least_value_above
 from graphrt.backend.params.sliding import ConvolutionParams, convolution_params
 from graphrt.ops.convolution import SlidingAxis
 from graphrt.passes.nodes import required_input
@@ -36,7 +37,9 @@ def _passing_cells(node: Node, context: Context) -> NativeFunction:
     count = math.prod(node.outputs[0].sizes)
     classes = node.operands[0].sizes[-1]
     work = Work(count, cycles=count * classes / LANES)
-    f.add(cells.mark_passing(work, f.output(), f.input("scores"), classes, cast(PassingCells, node.op).floor))
+    op = cast(PassingCells, node.op)
+    floor = least_value_above(op.threshold, logits=op.logits)
+    f.add(cells.mark_passing(work, f.output(), f.input("scores"), classes, floor))
     return f
 
 

@@ -1,0 +1,107 @@
+"""From sightings to one detection for each object.
+
+An object that some view shows whole is reported as that view has it. Failing that, its fragments are stitched.
+"""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from graphrt.detect.detections import Detections
+from graphrt.detect.tiling.overlaps import areas, intersection
+from graphrt.detect.tiling.rows import around, concatenated, stitched
+from graphrt.detect.tiling.sightings import Sightings
+from graphrt.detect.tiling.views import lies_clear, sides
+from graphrt.tensor import Array
+
+_LEAST_SCORE_RATIO = 0.3
+"""A sighting says nothing about one that is much surer. Otherwise a low `conf` would spoil the good boxes."""
+_LEAST_SHARE_IN_VIEW = 0.8
+"""A view that shows less of an object has cut it, wherever the box ends that was found there."""
+
+
+def unresolved_boxes(sightings: Sightings) -> Array:
+    """Around the objects that no view shows whole, the surest first."""
+    found = sightings.found
+    groups = _fragment_groups(sightings, _are_cut(sightings))
+    groups.sort(key=lambda rows: -found.confidence[rows].max())
+    return np.reshape([around(found.xyxy[rows]) for rows in groups], (-1, 4))
+
+
+def merged(sightings: Sightings) -> Detections:
+    found = sightings.found
+    is_cut = _are_cut(sightings)
+    scores = found.confidence.tolist()
+    within_a_whole = {
+        inner for inner, outer in sightings.inside if not is_cut[outer] and _counts_for(scores[outer], scores[inner])
+    }
+    at_full_size = sightings.views[sides(sightings.views).max(axis=1) <= sightings.tile]
+    parts = [_whole_objects(sightings, is_cut)]
+    for rows in _fragment_groups(sightings, is_cut):
+        # A view that shows all of it has found nothing there, so it only looked like an object when it was cut.
+        is_disproved = lies_clear(around(found.xyxy[rows]), at_full_size, found.width, found.height).any()
+        if not (is_disproved or within_a_whole.issuperset(rows)):
+            parts.append(stitched(found[rows]))
+    objects = concatenated(parts)
+    return objects[np.argsort(-objects.confidence, kind="stable")]
+
+
+def _counts_for(score: float, other_score: float) -> bool:
+    return score >= _LEAST_SCORE_RATIO * other_score
+
+
+def _are_cut(sightings: Sightings) -> list[bool]:
+    found = sightings.found
+    views = sightings.views[sightings.view_of]
+    is_cut = ~lies_clear(found.xyxy, views, found.width, found.height)
+    pairs = np.array([link[:2] for link in sightings.links], np.int64).reshape(-1, 2)
+    rows, partners = np.vstack([pairs, pairs[:, ::-1]]).T
+    # A rotated box may reach out of the picture, where no view shows it.
+    boxes = intersection(found.xyxy[partners], np.array([0, 0, found.width, found.height]))
+    reaches_out = areas(intersection(boxes, views[rows])) < _LEAST_SHARE_IN_VIEW * areas(boxes)
+    is_believed = found.confidence[partners] >= _LEAST_SCORE_RATIO * found.confidence[rows]
+    is_cut[rows[reaches_out & is_believed]] = True
+    is_cut &= np.isfinite(found.xyxy).all(axis=1)  # A box that is not a number is passed on, to be reported.
+    are_cut: list[bool] = is_cut.tolist()
+    return are_cut
+
+
+def _whole_objects(sightings: Sightings, is_cut: list[bool]) -> Detections:
+    """Of each object's whole sightings the best, with the highest score that any gives it."""
+    found = sightings.found
+    partners = defaultdict(list)
+    for first, second, _ in sightings.links:
+        partners[first].append(second)
+        partners[second].append(first)
+    # A view that was scaled down gives a coarse box and mask, so it wins only with a much higher score.
+    scales = sides(sightings.views).max(axis=1) / sightings.tile
+    merits = found.confidence / np.sqrt(scales[sightings.view_of])
+    classes = found.class_id.tolist()
+    scores = found.confidence.tolist()
+    best_scores: dict[int, float] = {}
+    for row in np.argsort(-merits, kind="stable").tolist():
+        if not is_cut[row] and not any(partner in best_scores for partner in partners[row]):
+            agreeing = [partner for partner in partners[row] if classes[partner] == classes[row]]
+            best_scores[row] = max([scores[row], *(scores[x] for x in agreeing if _counts_for(scores[row], scores[x]))])
+    return replace(
+        found[np.array(list(best_scores), np.int64)], confidence=np.array(list(best_scores.values()), np.float32)
+    )
+
+
+def _fragment_groups(sightings: Sightings, is_cut: list[bool]) -> list[list[int]]:
+    """For each object that no view shows whole, the rows of its fragments."""
+    scores = sightings.found.confidence.tolist()
+    view_of = sightings.view_of.tolist()
+    group_of = {row: [row] for row in np.flatnonzero(is_cut).tolist()}
+    for first, second, _ in sightings.links:
+        for row, partner in ((first, second), (second, first)):
+            if not is_cut[partner] and _counts_for(scores[partner], scores[row]):
+                group_of.pop(row, None)
+
+    for first, second, _ in sorted(sightings.links, key=lambda link: -link.strength):
+        if first in group_of and second in group_of and _counts_for(*sorted([scores[first], scores[second]])):
+            joined = group_of[first] + group_of[second]
+            if len({view_of[row] for row in joined}) == len(joined):  # Two in one view are of two objects.
+                group_of |= dict.fromkeys(joined, joined)
+    return [rows for row, rows in group_of.items() if row == rows[0]]
