@@ -16,11 +16,11 @@ from graphrt.cli.options import read_shapes, shape_option
 def convert(choice: ModelChoice, target: Path | None, output: Path | None, shapes: tuple[str, ...]) -> None:
     """Write MODEL's graph to TARGET: a .yaml file with its weights in .safetensors, or an .onnx file.
 
-    With --shape, all inputs get fixed sizes. A detector's picture and detections sections are not part of its graph.
+    With --shape, all inputs get fixed sizes. A detector is written with its head and NMS, at the thresholds given
+    here. The result takes tensors: how pictures are prepared is not part of the graph.
     """
-    from graphrt.formats import zoo
-    from graphrt.formats.conversion import carried_metadata
-    from graphrt.formats.saving import save
+    from graphrt.formats.files import noting_reads
+    from graphrt.formats.saving import check_overwrites, save
     from graphrt.passes.cut import with_shapes
     from graphrt.runtime.feeds import resolve_shapes
 
@@ -29,10 +29,29 @@ def convert(choice: ModelChoice, target: Path | None, output: Path | None, shape
         raise click.UsageError("name one file to write, such as model.yaml or model.onnx")
     if file.exists() and Path(choice.model).exists() and file.samefile(choice.model):
         raise click.UsageError(f"{file} is the model itself")
-    graph = choice.graph()
+    with noting_reads() as sources:
+        graph = choice.graph()
+    check_overwrites(file, sources)
     if shapes:
         graph = with_shapes(graph, resolve_shapes(graph.inputs, read_shapes(shapes)))
     is_whole = not (choice.cut_inputs or choice.cut_outputs)
-    weights = Path(choice.weights) if choice.weights else None
-    save(graph, file, carried_metadata(zoo.locate(choice.model), weights) if is_whole else {})
+    save(graph, file, _metadata(choice, file) if is_whole else {})
     click.echo(f"Wrote {file}", err=True)
+
+
+def _metadata(choice: ModelChoice, target: Path) -> dict[str, str]:
+    from graphrt.detect.saving import notes_for_onnx
+    from graphrt.detect.yaml_description import describe
+    from graphrt.formats import zoo
+    from graphrt.formats.conversion import carried_metadata
+    from graphrt.formats.foreign import YAML_SUFFIXES
+    from graphrt.formats.yaml_document import read_document
+    from graphrt.formats.yaml_reader import GraphFile
+
+    source = zoo.locate(choice.model)
+    weights = Path(choice.weights) if choice.weights else None
+    is_detector = source.suffix.lower() in YAML_SUFFIXES and "picture" in read_document(source)
+    if not is_detector or target.suffix.lower() in YAML_SUFFIXES:
+        return carried_metadata(source, weights)
+    file = GraphFile(source, weights, choice.imgsz)
+    return notes_for_onnx(file, describe(file, None, has_backbone=False))

@@ -1,18 +1,21 @@
 """Writes a detector as one graph file and its weights, which need no other file."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from graphrt.detect.description import ROLES, Columns, Description, PictureInput, Rows
 from graphrt.errors import FileError, GraphError
+from graphrt.formats import fitting
 from graphrt.formats.compacting import compacted
-from graphrt.formats.files import make_folder, naming_write_errors
+from graphrt.formats.files import make_folder
 from graphrt.formats.foreign import YAML_SUFFIXES
 from graphrt.formats.parameters import Parameter, Parameters
+from graphrt.formats.saving import check_overwrites
 from graphrt.formats.unsupported import is_missing, refuse_missing
 from graphrt.formats.yaml_reader import GraphFile
 from graphrt.formats.yaml_text import Line
-from graphrt.formats.yaml_writer import weights_path, write_compactly
+from graphrt.formats.yaml_writer import write_compactly
 from graphrt.graph import Graph
 from graphrt.passes.cut import cut
 
@@ -20,12 +23,11 @@ from graphrt.passes.cut import cut
 def write_detector(file: GraphFile, description: Description, path: Path) -> None:
     """`description` is that of `file`, perhaps with another graph that has the same names and no parameter set."""
     check_target(file, path)
-    results = description.detections.tensors()
     declared = Parameters(description.parameters, file.graph, description.place)
     set_by_parameters = [target for name in description.parameters for target in declared.bindings(name, file.graph)]
-    graph = compacted(_computable(description.graph, results), results, set_by_parameters)
+    graph = _graph_to_write(description, set_by_parameters)
 
-    original = cut(file.graph, outputs=results)
+    original = cut(file.graph, outputs=description.detections.tensors())
     parameters = {}
     for name, parameter in description.parameters.items():
         sets = declared.bindings(name, graph)
@@ -48,20 +50,42 @@ def check_target(file: GraphFile, path: Path) -> None:
     """Raises if what was read as `file` may not be written to `path`. Ask before any long work."""
     if path.suffix.lower() not in YAML_SUFFIXES:
         raise FileError("a graph file's name ends in .yaml; `graphrt convert` makes ONNX of one", str(path))
-    for target in (path, weights_path(path)):
-        with naming_write_errors(target):
-            if target.is_dir():
-                raise FileError("it is a folder", str(target))
-            if target.exists() and any(source.exists() and target.samefile(source) for source in file.sources):
-                raise FileError("the model itself is read from this file; choose another name", str(target))
+    check_overwrites(path, file.sources)
 
 
-def _computable(graph: Graph, results: list[str]) -> Graph:
-    """Without those outputs that need a node which is not supported, since a detector runs without them."""
-    ends = {name: graph.tensor(name) for name in results}
-    refuse_missing(ends.values())
-    outputs = {name: tensor for name, tensor in graph.outputs.items() if not is_missing(tensor)}
-    return Graph(outputs or ends, inputs=graph.inputs.values(), keep=graph.tensor_names)
+def notes_for_onnx(file: GraphFile, description: Description) -> dict[str, str]:
+    """Metadata from which another runtime's user can tell how pictures go in, and what the rows mean."""
+    notes = {
+        "picture": json.dumps(_picture(description.picture)),
+        "detections": json.dumps(_detections(description.detections)),
+    }
+    if description.labels:
+        notes["names"] = repr(list(description.labels))
+    if licence := _about(file).get("licence"):
+        notes["license"] = str(licence)
+    return notes
+
+
+def _graph_to_write(description: Description, set_by_parameters: Collection[str]) -> Graph:
+    """Its outputs are the graph's own, except any that need a node which is not supported: a detector runs without."""
+    source = description.graph
+    results = {name: source.tensor(name) for name in description.detections.tensors()}
+    refuse_missing(results.values())
+    outputs = {name: tensor for name, tensor in source.outputs.items() if not is_missing(tensor)} or results
+    # With every tensor kept for now, names that were numbered to be unique keep their numbers.
+    whole = Graph(outputs | results, inputs=source.inputs.values(), keep=source.tensor_names)
+    graph = _planned_for(description.picture, compacted(whole, set_by_parameters))
+    kept = graph.outputs.values()
+    return Graph({name: graph.outputs[name] for name in outputs}, inputs=graph.inputs.values(), keep=kept)
+
+
+def _planned_for(picture: PictureInput, graph: Graph) -> Graph:
+    """An open size stays open. The picture's becomes its default, for the commands that take no picture."""
+    layout = picture.prepare.layout
+    x = graph.inputs.get(picture.input) if picture.input else fitting.picture_input(graph, picture.fill)
+    if x is None or fitting.has_fixed_size(x, layout):
+        return graph
+    return fitting.with_default_size(graph, x, picture.prepare.size, layout)
 
 
 def _about(file: GraphFile) -> dict[str, object]:

@@ -8,18 +8,13 @@ from graphrt.passes.rewrite import rewrite
 from graphrt.tensor import Constant, Tensor
 
 
-def compacted(graph: Graph, wanted: Collection[str], named: Collection[str] = ()) -> Graph:
-    """Only what the outputs and the `wanted` tensors need, with equal constants shared and given short names.
+def compacted(graph: Graph, named: Collection[str] = ()) -> Graph:
+    """Only what the outputs need, with equal constants shared and given short names.
 
-    Those tensors, and the constants that are `named` elsewhere in the file, stay as they are.
+    Constants that are outputs, or are `named` elsewhere in the file, stay as they are.
     """
-    ends = graph.outputs | {name: graph.tensor(name) for name in wanted}
-    # With every tensor kept for now, names that were numbered to be unique keep their numbers.
-    whole = Graph(ends, inputs=graph.inputs.values(), keep=graph.tensor_names)
-    untouched = {*ends.values(), *(graph.tensors[name] for name in named if name in graph.tensors)}
-    short = rewrite(whole, substitutes=_shared_constants(Graph(ends), untouched, taken=whole.tensors))
-    outputs = {name: short.outputs[name] for name in graph.outputs}
-    return Graph(outputs, inputs=short.inputs.values(), keep=short.outputs.values())
+    untouched = {*graph.outputs.values(), *(graph.tensors[name] for name in named if name in graph.tensors)}
+    return rewrite(graph, substitutes=_shared_constants(Graph(graph.outputs), untouched, taken=graph.tensors))
 
 
 def _shared_constants(graph: Graph, untouched: Collection[Tensor], taken: Collection[str]) -> dict[Tensor, Tensor]:

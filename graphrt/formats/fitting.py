@@ -72,10 +72,8 @@ def for_size(graph: Graph, x: Input, size: Sequence[int], layout: str) -> Graph:
             # A Reshape to a constant shape would take another picture of the same area, and scramble it.
             _with_size(graph, x, [2 * side for side in size], layout)
             return _with_size(graph, x, size, layout)
-        default = _usual_shape(x)
-        default[_sides(layout)] = size
         sized_for(graph, x, size, layout)
-        return rewrite(graph, substitutes={x: Input(x.name, x.shape, x.dtype, default=default)})
+        return with_default_size(graph, x, size, layout)
     except GraphError as error:
         message = f"the network does not take {size[0]}x{size[1]}"
         if is_bound and declared:
@@ -83,6 +81,12 @@ def for_size(graph: Graph, x: Input, size: Sequence[int], layout: str) -> Graph:
         else:
             message += "; its layers may need a multiple of their stride, such as 32"
         raise GraphError(f"{message}\n  {error.place}: {error.message.splitlines()[0]}") from None
+
+
+def with_default_size(graph: Graph, x: Input, size: Sequence[int], layout: str) -> Graph:
+    default = _usual_shape(x)
+    default[_sides(layout)] = size
+    return rewrite(graph, substitutes={x: Input(x.name, x.shape, x.dtype, default=default)})
 
 
 def for_one_picture(graph: Graph, x: Input, wanted: Collection[str]) -> Graph:

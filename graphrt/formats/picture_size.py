@@ -7,7 +7,7 @@ from graphrt.formats import fitting
 from graphrt.formats.yaml_document import Section
 from graphrt.graph import Graph
 from graphrt.op import building
-from graphrt.tensor import Input
+from graphrt.tensor import Input, Tensor
 
 
 def set_size(document: Section, size: Sequence[int]) -> None:
@@ -36,6 +36,29 @@ def fit_network(document: Section, graph: Graph) -> Graph:
         if _is_size(size) and layout == fitting.layout_of(x) and fitting.has_fixed_size(x, layout):
             graph = fitting.for_size(graph, x, size, layout)
     return graph
+
+
+def fit_own_input(document: Section, graph: Graph, size: Sequence[int]) -> None:
+    """Declares the picture's input at `size`, where the file wraps no network. `graph` is the file's as it stands."""
+    picture = document.section("picture", required=True)
+    x = _picture_input(picture, graph)
+    if x is None or not fitting.has_fixed_size(x, fitting.layout_of(x)):
+        return
+    with building(picture.place("size")):
+        fitted = fitting.for_size(_before_image_sizes(graph), x, size, fitting.layout_of(x)).inputs[x.name]
+    declared = document.section("inputs").section(x.name)
+    declared["shape"] = list(fitted.shape)
+    declared["default"] = fitted.default and list(fitted.default)
+
+
+def _before_image_sizes(graph: Graph) -> Graph:
+    """Without the nodes that `set_size` tells of the size, and all that follows them."""
+    later: set[Tensor] = set()
+    for node in graph.nodes:
+        if "image_size" in node.op.attributes or later.intersection(node.operands):
+            later.update(node.outputs)
+    earlier = {name: tensor for name, tensor in graph.tensors.items() if tensor not in later}
+    return Graph(earlier, inputs=graph.inputs.values())
 
 
 def _picture_input(picture: Section, graph: Graph) -> Input | None:

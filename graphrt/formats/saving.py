@@ -1,10 +1,11 @@
-"""Chooses the writer for a file."""
+"""Chooses the writer for a file, and keeps it off the files that must stay."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from os import PathLike
+from pathlib import Path
 
 from graphrt.errors import FileError
-from graphrt.formats.files import as_path
+from graphrt.formats.files import as_path, naming_write_errors
 from graphrt.formats.foreign import YAML_SUFFIXES
 from graphrt.graph import Graph
 
@@ -18,3 +19,21 @@ def save(graph: Graph, path: str | PathLike[str], metadata: Mapping[str, str] | 
     else:
         raise FileError("a graph is saved as .yaml or .onnx", str(file))
     write(graph, file, metadata or {})
+
+
+def check_overwrites(path: Path, sources: Collection[Path]) -> None:
+    """Raises if saving to `path` would destroy one of the model's `sources`, or weights that the user did not name."""
+    from graphrt.formats.tensor_files import is_marked
+    from graphrt.formats.yaml_writer import weights_path
+
+    weights = [weights_path(path)] if path.suffix.lower() in YAML_SUFFIXES else []
+    for target in (path, *weights):
+        with naming_write_errors(target):
+            if target.is_dir():
+                raise FileError("cannot write it: it is a folder", str(target))
+            if not target.is_file():
+                continue
+            if any(source.exists() and target.samefile(source) for source in sources):
+                raise FileError("the model itself is read from this file; choose another name", str(target))
+            if not path.exists() and not is_marked(target):
+                raise FileError(f"the weights of {path.name} would replace this file; choose another name", str(target))

@@ -13,6 +13,7 @@ from graphrt.formats.files import read_bytes, replacing
 from graphrt.tensor import Array, frozen
 
 SUFFIXES = (".safetensors", ".npz")
+_MARK = {"producer": "graphrt"}
 
 
 def read_tensors(path: Path) -> dict[str, Array]:
@@ -41,7 +42,18 @@ def read_tensors(path: Path) -> dict[str, Array]:
         raise FileError(f"not a readable {suffix} file: {error}", str(path)) from None
 
 
-def write_tensors(path: Path, arrays: Mapping[str, Array]) -> None:
+def is_marked(path: Path) -> bool:
+    """Whether it is a .safetensors file that `write_tensors` marked."""
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        with safe_open(path, "numpy") as file:
+            return bool(file.metadata() == _MARK)
+    except (SafetensorError, OSError):
+        return False
+
+
+def write_tensors(path: Path, arrays: Mapping[str, Array], *, marked: bool = False) -> None:
     suffix = path.suffix.lower()
     if suffix not in SUFFIXES:
         raise FileError(f"expected a name that ends in {' or '.join(SUFFIXES)}", str(path))
@@ -49,7 +61,7 @@ def write_tensors(path: Path, arrays: Mapping[str, Array]) -> None:
         if suffix == ".safetensors":
             from safetensors.numpy import save
 
-            temporary.write_bytes(save(dict(arrays)))
+            temporary.write_bytes(save(dict(arrays), _MARK if marked else None))
             return
         # np.savez takes names as keyword arguments, so it cannot save a tensor called "file".
         with ZipFile(temporary, "w") as archive:

@@ -13,7 +13,7 @@ from graphrt.formats.head_checks import check_heads
 from graphrt.formats.model_files import ModelFiles
 from graphrt.formats.network import Network
 from graphrt.formats.parameters import Parameter, Parameters
-from graphrt.formats.picture_size import fit_network, set_size
+from graphrt.formats.picture_size import fit_network, fit_own_input, set_size
 from graphrt.formats.tensor_files import read_tensors
 from graphrt.formats.unsupported import without_missing
 from graphrt.formats.yaml_document import Section, read_document
@@ -21,6 +21,7 @@ from graphrt.formats.yaml_graph import GRAPH_SECTIONS, GraphBuilder
 from graphrt.graph import Graph
 from graphrt.op import building
 from graphrt.passes.cut import cut
+from graphrt.tensor import Array
 
 VERSION = 1
 _FILE_SECTIONS = ("version", "weights", "network", "parameters", "downloads", "metadata")
@@ -40,8 +41,10 @@ class GraphFile:
         """The wrapped network, whole, as its file has it."""
         self.is_assumed = False
         """Whether the document is a recogniser's."""
+        self._stored: tuple[dict[str, Array], Path] | None = None
         with noting_reads() as paths:
             self._read(weights, size, for_pictures)
+        note_reads(*paths)
         self.sources = paths
         """Every file that it was read from."""
 
@@ -54,22 +57,26 @@ class GraphFile:
         document = self.document
         document.allow(*_FILE_SECTIONS, *GRAPH_SECTIONS, *_DETECTOR_SECTIONS)
         if size and "picture" in document:
+            if self.network is None:
+                fit_own_input(document, self._built(fits_network=False), size)
             set_size(document, size)
-
-        builder = GraphBuilder(document)
-        if self.network:
-            section = document.section("network")
-            with building(section.place()):
-                part = cut(self.network.graph, section.names("inputs", None), section.names("outputs", None))
-            if "picture" in document and (size or for_pictures):
-                part = fit_network(document, part)
-            builder.add_network(part, section.place("file"))
-        builder.read_declarations()
-        if stored := self.files.own_weights(builder.undefined_names()):
-            builder.add_stored(read_tensors(stored), stored)
-        self.graph = builder.build()
+        self.graph = self._built(fits_network="picture" in document and bool(size or for_pictures))
         """With every tensor that the file names, and no parameter set."""
         self.parameters = _read_parameters(document.section("parameters"))
+
+    def _built(self, *, fits_network: bool) -> Graph:
+        builder = GraphBuilder(self.document)
+        if self.network:
+            section = self.document.section("network")
+            with building(section.place()):
+                part = cut(self.network.graph, section.names("inputs", None), section.names("outputs", None))
+            builder.add_network(fit_network(self.document, part) if fits_network else part, section.place("file"))
+        builder.read_declarations()
+        if self._stored is None and (path := self.files.own_weights(builder.undefined_names())):
+            self._stored = read_tensors(path), path
+        if self._stored:
+            builder.add_stored(*self._stored)
+        return builder.build()
 
     def build(self, inputs: Sequence[str] | None, outputs: Sequence[str] | None, values: Mapping[str, object]) -> Graph:
         """The graph between these tensors, with its parameters set."""
@@ -121,7 +128,6 @@ def read_network(path: Path, weights: Path | None) -> Network:
     if "network" in read_document(path):
         raise GraphError("this file wraps a network itself, so it cannot be another file's network", str(path))
     file = GraphFile(path, weights)
-    note_reads(*file.sources)
     section = file.document.section("metadata")
     return Network(file.build(None, None, {}), {key: section.take(key, str) for key in section}, path)
 

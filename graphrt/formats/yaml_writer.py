@@ -57,7 +57,7 @@ def _write_both(path: Path, text: str, stored: Mapping[str, Array]) -> None:
     with replacing(path) as temporary:
         temporary.write_bytes(text.encode())
         if stored:
-            write_tensors(weights_path(path), stored)
+            write_tensors(weights_path(path), stored, marked=True)
 
 
 def weights_path(path: Path) -> Path:

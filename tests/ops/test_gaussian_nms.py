@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from numpy import inf, nan, pi
 
-import graphrt
 from graphrt import GraphError, Input, InputError, ops
 from support import BACKENDS, f32, run_op
 
@@ -111,9 +110,3 @@ def test_an_inverted_box_is_the_same_rectangle_and_an_empty_one_is_like_no_full_
 def test_every_row_needs_an_angle(shape, message):
     with pytest.raises(GraphError, match=message):
         ops.GaussianNMS()(Input("boxes", [1, 3, 4]), Input("scores", [1, 3, 2]), None, shape and Input("extras", shape))
-
-
-def test_the_onnx_writer_refuses(tmp_path):
-    found = ops.GaussianNMS()(Input("boxes", [1, 3, 4]), Input("scores", [1, 3, 2]), None, Input("extras", [1, 3, 1]))
-    with pytest.raises(GraphError, match="cannot be written as ONNX"):
-        graphrt.Graph({"detections": found.detections}).save(tmp_path / "rotated.onnx")

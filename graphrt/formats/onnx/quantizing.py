@@ -89,7 +89,7 @@ def _quantize_linear(node: SourceNode) -> Build:
             wanted = declared.name if declared else dtype
             raise GraphError(f"input 'zero_point' has dtype {given}, but 'output_dtype' is {wanted}")
         if not block_size:
-            y = call(op, x, scale, zero_point)
+            y = _by_channel(x, scale, zero_point) or call(op, x, scale, zero_point)
         elif is_single(scale):
             y = call(op, x, reshape(scale), reshape(zero_point))
         else:
@@ -97,6 +97,23 @@ def _quantize_linear(node: SourceNode) -> Build:
         return _saturated(y, narrow) if narrow else y
 
     return build
+
+
+def _by_channel(x: Tensor, scale: Tensor, zero_point: Tensor) -> Tensor | None:
+    """One node for a Div by each channel's scale and then a scale of 1, which is how graphrt writes that node."""
+    if x.node is None or not isinstance(x.node.op, ops.Div) or zero_point.value is None:
+        return None
+    if not all(tensor.value is not None and tensor.rank == 0 for tensor in (scale, zero_point)) or scale.value != 1:
+        return None
+    dividend, divisor = x.node.operands
+    steps = divisor.value
+    if steps is None or steps.size < 2 or len(steps) != steps.size or not (np.isfinite(steps) & (steps > 0)).all():
+        return None
+    axis = dividend.rank - divisor.rank
+    if axis < 0 or dividend.shape[axis] != steps.size:
+        return None
+    zero_points = Constant(np.full(steps.size, zero_point.value))
+    return ops.QuantizeLinear(axis=axis)(dividend, Constant(steps.reshape(-1), name=divisor.name), zero_points)
 
 
 def _saturated(y: Tensor, narrow: NarrowType) -> Tensor:

@@ -7,15 +7,15 @@ from typing import Any
 
 from graphrt import ops
 from graphrt.errors import GraphError
+from graphrt.formats.calls import with_known_shapes
 from graphrt.formats.files import replacing
 from graphrt.formats.onnx import schema
 from graphrt.formats.onnx.expansions import EXPANSIONS, NEED_SIZES, Inexact
 from graphrt.graph import Graph
 from graphrt.op import Node
-from graphrt.passes.cut import with_shapes
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt.runtime.feeds import resolve_shapes
-from graphrt.tensor import BOOL, Array, Tensor
+from graphrt.tensor import BOOL, Array, Constant, Tensor
 
 _OPSET = 20
 _OPSET_OF_16_BIT_QUANTISATION = 21
@@ -23,6 +23,8 @@ _IR_VERSIONS = {_OPSET: 9, _OPSET_OF_16_BIT_QUANTISATION: 10}
 # Protobuf holds 2 GB, of which some is kept for the nodes.
 _MOST_WEIGHT_BYTES = 2**31 - 2**24
 _CODES = {name: code for code, name in schema.DTYPES.items()}
+
+log = logging.getLogger("graphrt")
 
 
 def write(graph: Graph, path: Path, metadata: Mapping[str, str]) -> None:
@@ -61,11 +63,10 @@ def _with_needed_sizes(graph: Graph) -> Graph:
     sized = [node for node in graph.nodes if isinstance(node.op, NEED_SIZES)]
     if all(tensor.is_static for node in sized for tensor in node.operands):
         return graph
-    graph = with_shapes(graph, resolve_shapes(graph.inputs, {}))
-    logging.getLogger("graphrt").warning(
-        "%s needs fixed sizes, so the inputs are %s", sized[0].op.op_name, graph.inputs
-    )
-    return graph
+    fixed = with_known_shapes(graph, resolve_shapes(graph.inputs, {}))
+    if not all(x.is_static for x in graph.inputs.values()):
+        log.warning("%s needs fixed sizes, so the inputs are %s", sized[0].op.op_name, fixed.inputs)
+    return fixed
 
 
 def _standardised(graph: Graph) -> Graph:
@@ -94,7 +95,7 @@ def _fill_graph(proto: Any, graph: Graph, prefix: str, outer_names: Mapping[Tens
     """A branch's inputs are tensors of the enclosing graph, with the names in `outer_names`."""
     proto.name = prefix or "graph"
     names = _tensor_names(graph, prefix, outer_names)
-    for constant in graph.constants:
+    for constant in _initializers(graph):
         _fill_tensor(proto.initializer.add(), constant.value, names[constant])
     for node, name in graph.node_names.items():
         _add_node(proto, node, prefix + name, names)
@@ -102,6 +103,14 @@ def _fill_graph(proto: Any, graph: Graph, prefix: str, outer_names: Mapping[Tens
         if names[tensor] != prefix + name:
             proto.node.add(op_type="Identity", input=[names[tensor]], output=[prefix + name])
         _describe(proto.output.add(), prefix + name, tensor)
+
+
+def _initializers(graph: Graph) -> list[Constant]:
+    """Not what only fills a ConstantOfShape: that is an attribute, and onnxruntime warns of unused constants."""
+    read = set(graph.outputs.values())
+    for node in graph.nodes:
+        read.update(node.operands[:1] if isinstance(node.op, ops.ConstantOfShape) else node.operands)
+    return [constant for constant in graph.constants if constant in read]
 
 
 def _tensor_names(graph: Graph, prefix: str, outer_names: Mapping[Tensor, str]) -> dict[Tensor, str]:

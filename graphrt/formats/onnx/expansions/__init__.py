@@ -8,14 +8,15 @@ from collections.abc import Callable
 from typing import Any
 
 from graphrt import ops
-from graphrt.formats.onnx.expansions import boxes, layers, post_process, rois, suppression
+from graphrt.formats.onnx.expansions import boxes, heads, layers, multiclass, post_process, proposals, rois, suppression
 from graphrt.formats.onnx.expansions.common import Inexact
 from graphrt.op import Node, Op
+from graphrt.ops.heads import HEADS
 from graphrt.passes.rewrite import Replacement
 
 __all__ = ["EXPANSIONS", "NEED_SIZES", "Inexact"]
 
-NEED_SIZES = (ops.PriorBox, ops.PriorBoxClustered, ops.DetectionOutput, ops.DetectionPostProcess)
+NEED_SIZES = (ops.PriorBox, ops.PriorBoxClustered, ops.DetectionOutput, ops.DetectionPostProcess, ops.GenerateProposals)
 """Ops that can be expanded only if the sizes of their inputs are fixed."""
 
 EXPANSIONS: dict[type[Op], Callable[[Any, Node], Replacement]] = {
@@ -25,13 +26,18 @@ EXPANSIONS: dict[type[Op], Callable[[Any, Node], Replacement]] = {
     ops.ComputeAllAnchors: boxes.constant_priors,
     ops.DetectionOutput: suppression.detection_output,
     ops.DetectionPostProcess: post_process.detection_post_process,
+    ops.GaussianNMS: multiclass.gaussian_nms,
+    ops.GenerateProposals: proposals.generate_proposals,
     ops.L2Normalize: layers.l2_normalize,
     ops.MaxPool: layers.with_explicit_pads,
+    ops.MulticlassNMS: multiclass.multiclass_nms,
     ops.NonMaxSuppression: suppression.non_max_suppression,
     ops.PriorBox: boxes.constant_priors,
     ops.PriorBoxClustered: boxes.constant_priors,
+    ops.QuantizeLinear: layers.quantize_linear,
     ops.RoIAlign: rois.roi_align,
     ops.RoIPool: rois.roi_pool,
     ops.SpaceToDepth: layers.space_to_depth,
     ops.Swish: layers.swish,
+    **dict.fromkeys(HEADS, heads.decode_head),
 }

@@ -18,7 +18,7 @@ def constant_priors(op: Op, node: Node) -> Sequence[Tensor]:
     return values
 
 
-def _halves(x: Tensor) -> tuple[Tensor, Tensor]:
+def halves(x: Tensor) -> tuple[Tensor, Tensor]:
     """The first two and the last two of four numbers."""
     return take(x, axis=-1, start=0, stop=2), take(x, axis=-1, start=2, stop=4)
 
@@ -27,8 +27,8 @@ def decoded(
     anchors: Tensor, deltas: Tensor, *, offset: float = 0, inset: float = 0, max_log_scale: float = math.inf
 ) -> Tensor:
     """Each anchor's centre moves by two deltas, in units of its size; the other two scale that size, as logarithms."""
-    near_corner, far_corner = _halves(anchors)
-    shift, log_scale = _halves(deltas)
+    near_corner, far_corner = halves(anchors)
+    shift, log_scale = halves(deltas)
     size = add(subtract(far_corner, near_corner), offset)
     centre = add(add(near_corner, multiply(size, 0.5)), multiply(shift, size))
     scale = call(ops.Exp(), call(ops.Min(), log_scale, max_log_scale))

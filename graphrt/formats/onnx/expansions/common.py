@@ -6,6 +6,9 @@ from graphrt import ops
 from graphrt.formats.calls import call
 from graphrt.tensor import Tensor
 
+TO_THE_END = 2**31 - 1
+"""A count or a position beyond any size, also for runtimes that hold them in 32 bits."""
+
 
 class Inexact(Exception):
     """Says what has no exact counterpart."""

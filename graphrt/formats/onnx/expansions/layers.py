@@ -1,6 +1,9 @@
 """Layers that ONNX lacks in the opset that is written, or that its runtimes misread."""
 
+import numpy as np
+
 from graphrt import ops
+from graphrt.dims import normalize_axis
 from graphrt.formats.calls import call, ints
 from graphrt.formats.onnx.expansions.common import add, divide, gather, multiply
 from graphrt.op import Node
@@ -12,6 +15,22 @@ def l2_normalize(op: ops.L2Normalize, node: Node) -> Tensor:
     (x,) = node.operands
     total = call(ops.ReduceSumSquare(), x, ints(*op.axes))
     return divide(x, call(ops.Sqrt(), add(total, op.epsilon)))
+
+
+def quantize_linear(op: ops.QuantizeLinear, node: Node) -> Tensor | None:
+    """A scale for each channel of an activation is written as a Div, which gives the same bits.
+
+    onnxruntime would join the node with the layer before it, and then fail in the run, as that takes one scale only.
+    """
+    x, scale, *rest = node.operands
+    zero_point = rest[0].value if rest else np.zeros(1, np.uint8)
+    if x.value is not None or scale.value is None or scale.value.size < 2 or zero_point is None:
+        return None
+    if (zero_point != zero_point[0]).any():
+        return None
+    later_axes = x.rank - 1 - normalize_axis(op.axis, x.rank)
+    levels = divide(x, Constant(scale.value.reshape(-1, *[1] * later_axes), name=scale.name))
+    return ops.QuantizeLinear()(levels, Constant(1.0), Constant(zero_point[0]))
 
 
 def swish(op: ops.Swish, node: Node) -> Tensor:

@@ -11,6 +11,7 @@ from graphrt.dims import Unknown
 from graphrt.formats.calls import call, call_all, ints, reshape, take
 from graphrt.formats.onnx.expansions.boxes import clipped, decoded
 from graphrt.formats.onnx.expansions.common import Inexact, add, cast, divide, gather, multiply
+from graphrt.formats.onnx.expansions.rows import grouped_order
 from graphrt.op import Node, Op
 from graphrt.tensor import INT64, Constant, Tensor
 
@@ -133,7 +134,7 @@ def _best_of(selection: Selection, places: Tensor, scores: Tensor) -> tuple[Tens
     places = sorted_by(places, places, found, largest=False)
     places = sorted_by(gather(scores, places), places, count, largest=True)
     if selection.sort_by_class:
-        places = sorted_by(call(ops.Mod(), places, selection.classes), places, count, largest=False)
+        places = gather(places, grouped_order(call(ops.Mod(), places, selection.classes)))
     return places, count
 
 
