@@ -6,6 +6,7 @@ import click
 
 from graphrt.cli.choice import ModelChoice, graph_command
 from graphrt.cli.options import read_shapes, shape_option
+from graphrt.errors import Error
 
 
 @click.command()
@@ -54,4 +55,8 @@ def _metadata(choice: ModelChoice, target: Path) -> dict[str, str]:
     if not is_detector or target.suffix.lower() in YAML_SUFFIXES:
         return carried_metadata(source, weights)
     file = GraphFile(source, weights, choice.imgsz)
-    return notes_for_onnx(file, describe(file, None, has_backbone=False))
+    try:
+        return notes_for_onnx(file, describe(file, None, has_backbone=False))
+    except Error as error:  # Its graph is sound, and that is what was asked for.
+        click.echo(f"The file gets no metadata: {error}", err=True)
+        return {}

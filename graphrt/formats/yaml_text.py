@@ -21,7 +21,7 @@ class _Dumper(yaml.SafeDumper):
 
     def write_plain(self, text: str, split: bool = True) -> None:
         """A label of two words stays on one line."""
-        super().write_plain(text, split=False)  # type: ignore[no-untyped-call]
+        super().write_plain(text, split=False)
 
 
 def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:

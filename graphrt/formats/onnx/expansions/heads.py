@@ -158,9 +158,9 @@ def _geometry(
     across = as_column(gather(call(ops.Concat(axis=0), *widths), groups))
     places = cast(join_columns(call(ops.Mod(), cells, across), divide(cells, across)), "float32")
 
-    stride_and_offset, units, sizes = (gather(Constant(pairs), groups) for pairs in np.hsplit(np.float32(table), 3))
-    points = multiply(add(places, take(stride_and_offset, 1, 1, 2)), take(stride_and_offset, 1, 0, 1))
-    return _Geometry(points, units, sizes)
+    columns = np.hsplit(np.array(table), [1, 2, 4])
+    strides, offsets, units, sizes = (gather(Constant(values), groups) for values in columns)
+    return _Geometry(multiply(add(places, offsets), strides), units, sizes)
 
 
 def _cells_across(op: Head, level: Level, tensors: Sequence[Tensor]) -> Tensor:
