@@ -11,13 +11,14 @@ import click
 import graphrt
 from graphrt.cli.choice import ModelChoice
 from graphrt.cli.options import read_shapes
+from graphrt.detect.addresses import is_address, without_secrets
 
 if TYPE_CHECKING:
     from graphrt.tensor import Array
 
 
 def is_tensor_file(name: str) -> bool:
-    return name.lower().endswith((".npz", ".npy", ".safetensors"))
+    return name.lower().endswith((".npz", ".npy", ".safetensors")) and not is_address(name)
 
 
 def read_inputs(choice: ModelChoice, model: graphrt.Model, sources: Sequence[str]) -> dict[str, Array]:
@@ -26,6 +27,8 @@ def read_inputs(choice: ModelChoice, model: graphrt.Model, sources: Sequence[str
 
     inputs: dict[str, Array] = {}
     for source in sources:
+        if is_address(source):
+            raise click.UsageError(f"{without_secrets(source)}: an address is a source of detections, not of tensors")
         name, file = _split_name(source)
         arrays = read_tensors(Path(file)) if is_tensor_file(file) else choice.detector().prepare(file)
         if not name and file.lower().endswith(".npy") and len(model.graph.inputs) == 1:

@@ -18,6 +18,7 @@ from graphrt.cli.reporting import report
 if TYPE_CHECKING:
     from rich.progress import Progress
 
+    from graphrt.detect.reader import Reader
     from graphrt.detect.sources import Source
     from graphrt.jobs.job import Job
     from graphrt.jobs.work import Runner
@@ -80,23 +81,30 @@ def picture_job(
     records_masks: bool,
     draw: Path | None = None,
     font_bytes: bytes | None = None,
+    reader: Reader | None = None,
+    track: bool = False,
 ) -> Iterator[Job]:
     from graphrt.jobs.job import Job
     from graphrt.jobs.local import LocalRunner
+    from graphrt.jobs.runners import PromptRunner, TrackingRunner
     from graphrt.jobs.work import Work
 
-    work = Work(detector, draws=draw is not None, font_bytes=font_bytes, records_masks=records_masks)
+    work = Work(detector, draws=draw is not None, font_bytes=font_bytes, records_masks=records_masks, tracks=track)
     runner: Runner = LocalRunner(work)
     if cluster:
         from graphrt.jobs.cluster import ClusterRunner
 
         runner = ClusterRunner(work, cluster)
+    elif any(source.is_live for source in sources):
+        runner = PromptRunner(work)
+    if track:
+        runner = TrackingRunner(runner, work)
     # What is loaded stays; the plans that a long job drops must be collected as usual.
     gc.freeze()
     gc.set_threshold(2_000)
     results_go_to_terminal = prints_results and sys.stdout.isatty()
     bar = _Bar(is_shown=sys.stderr.isatty() and not results_go_to_terminal)
     try:
-        yield Job(runner, sources, progress=bar, report=report, draw=draw)
+        yield Job(runner, sources, progress=bar, report=report, draw=draw, reader=reader, tracks=track)
     finally:
         bar.stop()

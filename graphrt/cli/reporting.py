@@ -2,19 +2,25 @@
 
 import functools
 import logging
+import signal
 import sys
+import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 import click
 
 import graphrt
+from graphrt.detect.addresses import is_address, without_secrets
 from graphrt.text import printable
 
 INPUT_FAILED = 1
 WRONG_CALL = 2
-INTERRUPTED = 130
+_SIGNALLED = 128  # Shells add a signal's number to this.
+INTERRUPTED = _SIGNALLED + signal.SIGINT
 
 
 def _note_debug(context: click.Context, option: click.Parameter, is_given: bool) -> None:
@@ -58,11 +64,45 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     return debug_option(guarded)
 
 
+@contextmanager
+def stopping_gently(stop: threading.Event) -> Iterator[None]:
+    """Ctrl-C and SIGTERM only set `stop`, so that no output is left half written. The exit follows the block.
+
+    A second signal interrupts at once.
+    """
+    received: list[int] = []
+
+    def note(number: int, frame: object) -> None:
+        if received:
+            raise KeyboardInterrupt
+        received.append(number)
+        stop.set()
+
+    with ExitStack() as stack:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if threading.current_thread() is threading.main_thread() and signal.getsignal(number) != signal.SIG_IGN:
+                stack.callback(signal.signal, number, signal.signal(number, note))
+        yield
+    if received:
+        click.echo("Interrupted.", err=True)
+        sys.exit(_SIGNALLED + received[0])
+
+
 def report(error: Exception) -> None:
     if click.get_current_context().meta.get("debug"):
-        traceback.print_exception(error)
+        click.echo(_without_secrets("".join(traceback.format_exception(error))), sys.stderr, nl=False)
     if isinstance(error, graphrt.Error):
         text = str(error)
     else:
         text = f"unexpected {type(error).__name__}: {error} (--debug shows where)"
-    click.echo("error: " + "\n".join(map(printable, text.split("\n"))), sys.stderr)
+    click.echo("error: " + "\n".join(map(printable, _without_secrets(text).split("\n"))), sys.stderr)
+
+
+def _without_secrets(text: str) -> str:
+    """An address may have been given in the wrong place, such as MODEL's, where it was taken for a path."""
+    for value in click.get_current_context().params.values():
+        for argument in value if isinstance(value, tuple) else [value]:
+            if isinstance(argument, str) and is_address(argument) and without_secrets(argument) != argument:
+                text = text.replace(argument, without_secrets(argument))
+                text = text.replace(str(Path(argument)), without_secrets(argument))
+    return text

@@ -4,25 +4,64 @@ from __future__ import annotations
 
 import os
 import sys
+import threading
 from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from graphrt.cli.choice import ModelChoice, model_command
 from graphrt.cli.inputs import is_tensor_file, read_inputs
 from graphrt.cli.pictures import picture_job, picture_options
-from graphrt.cli.reporting import INPUT_FAILED
+from graphrt.cli.reporting import INPUT_FAILED, stopping_gently
 from graphrt.text import printable
 
 if TYPE_CHECKING:
+    from graphrt.detect.sources import Source
     from graphrt.graph import Graph
     from graphrt.tensor import Array
 
 _FORMATS = {".txt": "table", ".jsonl": "jsonl", ".json": "coco", ".csv": "csv"}
 _FORMAT_NAMES = [*_FORMATS.values(), "yolo"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _JobOptions:
+    output: Path | None
+    form: str | None
+    draw: Path | None
+    font: Path | None
+    resume: bool
+    cluster: str | None
+    track: bool
+    vid_stride: int
+    timeout: float
+
+    def for_detections(self) -> list[str]:
+        """The flags that were given, and make no sense for tensors."""
+        flags = {
+            "--format": self.form not in (None, "table"),
+            "--draw": self.draw,
+            "--resume": self.resume,
+            "--cluster": self.cluster,
+            "--track": self.track,
+            "--vid-stride": self.vid_stride > 1,
+        }
+        return [flag for flag, is_given in flags.items() if is_given]
+
+    def for_resuming(self) -> dict[str, object]:
+        draw = os.path.realpath(self.draw) if self.draw else None
+        return {"draw": draw, "track": self.track, "vid_stride": self.vid_stride}
+
+
+def _check_timeout(context: click.Context, option: click.Parameter, seconds: float) -> float:
+    if not seconds > 0:
+        raise click.BadParameter("expected a number of seconds above 0, or inf")
+    return seconds
 
 
 @click.command()
@@ -33,39 +72,40 @@ _FORMAT_NAMES = [*_FORMATS.values(), "yolo"]
 @click.option("--draw", type=click.Path(path_type=Path), metavar="DIR", help="Draw the detections on the pictures.")
 @click.option("--font", type=click.Path(path_type=Path), metavar="FILE", help="For the labels that --draw writes.")
 @click.option("--resume", is_flag=True, help="Go on with the job that was writing --output.")
+@click.option("--track", is_flag=True, help="Give each object an id that it keeps from frame to frame.")
+@click.option("--vid-stride", type=click.IntRange(min=1), default=1, metavar="N", help="Run only every Nth frame.")
+@click.option(
+    "--timeout",
+    type=float,
+    default=10.0,
+    show_default=True,
+    callback=_check_timeout,
+    metavar="SECONDS",
+    help="How long a pipe or an address may send nothing.",
+)
 @click.option("--tensors", metavar="A,B*", help="Give these tensors, by name or pattern, in place of the outputs.")
 @picture_options
-def run(
-    choice: ModelChoice,
-    sources: tuple[str, ...],
-    output: Path | None,
-    form: str | None,
-    draw: Path | None,
-    font: Path | None,
-    resume: bool,
-    tensors: str | None,
-    cluster: str | None,
-) -> None:
+def run(choice: ModelChoice, sources: tuple[str, ...], tensors: str | None, **values: Any) -> None:
     """Run MODEL, a file or a zoo name, on tensors or on pictures.
 
-    A SOURCE of tensors is an .npz file, or NAME=file.npy. Any other is a picture, a video, a folder or a glob.
+    A SOURCE of tensors is an .npz file, or NAME=file.npy. Any other is a picture, a video, a folder, a glob, an RTSP or
+    HTTP address, a camera's number or device, a named pipe, or - for the standard input.
     """
-    if font and not draw:
+    options = _JobOptions(**values)
+    output = options.output
+    if options.font and not options.draw:
         raise click.UsageError("--font is for the labels in drawings; give --draw")
     are_tensors = [is_tensor_file(source) for source in sources]
     if all(are_tensors) or tensors:
-        for_detections = {"format": form not in (None, "table"), "draw": draw, "resume": resume, "cluster": cluster}
-        given = [flag for flag, value in for_detections.items() if value]
-        if given:
-            raise click.UsageError(f"--{given[0]} is for detections, but this call gives tensors")
+        if flags := options.for_detections():
+            raise click.UsageError(f"{flags[0]} is for detections, but this call gives tensors")
         _run_tensors(choice, sources, tensors, output)
         return
     if any(are_tensors) or (output and is_tensor_file(output.name)):
         raise click.UsageError("tensor files do not go with pictures; --tensors gives the tensors for one picture")
-    if resume and not output:
+    if options.resume and not output:
         raise click.UsageError("--resume needs the --output of the job")
-    form = form or _implied_format(output)
-    _run_pictures(choice, sources, output=output, form=form, draw=draw, font=font, resume=resume, cluster=cluster)
+    _run_pictures(choice, sources, options)
 
 
 def _implied_format(output: Path | None) -> str:
@@ -76,51 +116,60 @@ def _implied_format(output: Path | None) -> str:
     return _FORMATS[output.suffix.lower()]
 
 
-def _run_pictures(
-    choice: ModelChoice,
-    names: Sequence[str],
-    *,
-    output: Path | None,
-    form: str,
-    draw: Path | None,
-    font: Path | None,
-    resume: bool,
-    cluster: str | None,
-) -> None:
+def _run_pictures(choice: ModelChoice, names: Sequence[str], options: _JobOptions) -> None:
+    from graphrt.detect.reader import Reader
     from graphrt.detect.sources import find_sources
     from graphrt.jobs.contents import contents_of
-    from graphrt.jobs.saving import save
+    from graphrt.jobs.saving import save, write
     from graphrt.jobs.settings import job_settings
-    from graphrt.jobs.writers import WRITERS, holds_masks, warn_of_what_is_left_out
+    from graphrt.jobs.writers import holds_masks, warn_of_what_is_left_out
 
+    form = options.form or _implied_format(options.output)
     font_bytes = None
-    if font:
+    if options.font:
         from graphrt.detect.drawing import read_font
 
-        font_bytes = read_font(font)
-    detector = choice.detector(one_thread=bool(cluster))
-    contents = contents_of(detector)
+        font_bytes = read_font(options.font)
+    detector = choice.detector(one_thread=bool(options.cluster))
+    contents = contents_of(detector, is_tracked=options.track)
     warn_of_what_is_left_out(form, contents)
-    sources = find_sources(names, avoid=[draw] if draw else [])
-    with picture_job(
-        detector,
-        sources,
-        cluster,
-        prints_results=not output,
-        records_masks=holds_masks(form, contents),
-        draw=draw,
-        font_bytes=font_bytes,
-    ) as job:
-        if output:
-            options = choice.detection_options() | {"draw": os.path.realpath(draw) if draw else None}
-            settings = job_settings(detector, options, font_bytes)
-            save(job, output, form, contents=contents, settings=settings, resume=resume)
+    sources = find_sources(names, avoid=[options.draw] if options.draw else [], live=True)
+    _check_sources(sources, options)
+    stop = threading.Event()
+    with (
+        stopping_gently(stop) if any(source.is_live for source in sources) else nullcontext(),
+        picture_job(
+            detector,
+            sources,
+            options.cluster,
+            prints_results=not options.output,
+            records_masks=holds_masks(form, contents),
+            draw=options.draw,
+            font_bytes=font_bytes,
+            reader=Reader(stride=options.vid_stride, timeout=options.timeout, stop=stop),
+            track=options.track,
+        ) as job,
+    ):
+        if options.output:
+            settings = job_settings(detector, choice.detection_options() | options.for_resuming(), font_bytes)
+            save(job, options.output, form, contents=contents, settings=settings, resume=options.resume)
         else:
-            WRITERS[form](job.records(), sys.stdout, contents)
+            write(job, sys.stdout, form, contents)
             sys.stdout.flush()
     if job.failed:
         click.echo(f"{len(job.failed)} of {len(sources)} source(s) failed", err=True)
         sys.exit(INPUT_FAILED)
+
+
+def _check_sources(sources: Sequence[Source], options: _JobOptions) -> None:
+    live = [printable(source.path) for source in sources if source.is_live]
+    if live and (options.resume or options.cluster):
+        flag = "--resume" if options.resume else "--cluster"
+        raise click.UsageError(f"{flag} is for files, but {live[0]} is a live source")
+    if options.track and sum(source.sequence is None and not source.problem for source in sources) > 1:
+        click.echo(
+            "Ids start afresh in each picture named on its own; to track through them, name their folder", err=True
+        )
 
 
 def _run_tensors(choice: ModelChoice, sources: Sequence[str], tensors: str | None, output: Path | None) -> None:

@@ -9,6 +9,8 @@ from typing import TypeVar
 
 _Item = TypeVar("_Item")
 _MOST_AHEAD = 3
+POLL_SECONDS = 0.1
+"""How often a thread that waits looks whether it should go on."""
 
 
 @dataclass(frozen=True)
@@ -16,8 +18,11 @@ class _End:
     error: BaseException | None = None
 
 
-def ahead(items: Iterable[_Item]) -> Iterator[_Item]:
-    """The same items, made on another thread, and never more than a few before they are wanted."""
+def ahead(items: Iterable[_Item], stop: threading.Event | None = None) -> Iterator[_Item]:
+    """The same items, made on another thread, and never more than a few before they are wanted.
+
+    Once `stop` is set they end, even if the next one is long in coming.
+    """
     ready: queue.Queue[_Item | _End] = queue.Queue(_MOST_AHEAD)
     abandoned = threading.Event()
 
@@ -31,9 +36,15 @@ def ahead(items: Iterable[_Item]) -> Iterator[_Item]:
         except BaseException as error:
             ready.put(_End(error))
 
+    def next_entry() -> _Item | _End:
+        while not (stop and stop.is_set()):
+            with suppress(queue.Empty):
+                return ready.get(timeout=POLL_SECONDS)
+        return _End()
+
     threading.Thread(target=produce, name="graphrt decoder", daemon=True).start()
     try:
-        while not isinstance(entry := ready.get(), _End):
+        while not isinstance(entry := next_entry(), _End):
             yield entry
         if entry.error is not None:
             raise entry.error

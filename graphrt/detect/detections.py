@@ -34,14 +34,16 @@ class Detections:
     """float32 (K, L), if the detector scores its landmarks."""
     xyxyxyxy: Array | None = None
     """float32 (K, 4, 2): a rotated box's corners, in order around it and not clipped. `xyxy` lies around them."""
+    tracker_id: Array | None = None
+    """int64 (K,), from a stream that tracks; -1 for a detection that has no track yet."""
     _masks: Any = field(default=None, repr=False)
     """What `mask` is made from: it is indexed by rows, and `np.asarray` computes it. An array will do."""
     width: int
     height: int
     source: str | None = None
-    """The path of the picture or video."""
+    """The path of the picture or video, or an address without its secrets."""
     frame: int | None = None
-    """In a video, counted from 0."""
+    """In a video or a stream, counted from 0. Skipped and dropped frames count too."""
     picture: Picture | None = field(default=None, repr=False)
     """As it was given, for `plot`."""
 
@@ -59,6 +61,7 @@ class Detections:
             landmarks=_rows_of(self.landmarks, rows),
             landmark_confidence=_rows_of(self.landmark_confidence, rows),
             xyxyxyxy=_rows_of(self.xyxyxyxy, rows),
+            tracker_id=_rows_of(self.tracker_id, rows),
             _masks=_rows_of(vars(self).get("mask", self._masks), rows),  # Once made, they may have been edited.
         )
 
@@ -114,7 +117,12 @@ class Detections:
         supervision = require("supervision", extra="supervision", purpose="to_supervision()")
         copy = self[:]  # It shares no array with this one, and this one does not keep the masks that it makes.
         return supervision.Detections(
-            xyxy=copy.xyxy, mask=copy.mask, confidence=copy.confidence, class_id=copy.class_id, data=copy.data
+            xyxy=copy.xyxy,
+            mask=copy.mask,
+            confidence=copy.confidence,
+            class_id=copy.class_id,
+            tracker_id=copy.tracker_id,
+            data=copy.data,
         )
 
     def _repr_png_(self) -> bytes | None:

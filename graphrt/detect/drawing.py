@@ -52,32 +52,42 @@ def draw(pixels: Array, found: "Detections", font_bytes: bytes | None = None) ->
     rows = [row for row in reversed(range(len(found))) if np.isfinite(found.xyxy[row]).all()]
     if found._masks is not None:
         for row in rows:
-            draw_mask(image, found._mask_of(row), _colour(int(found.class_id[row])))
+            draw_mask(image, found._mask_of(row), _colour(found, row))
     for row in rows:
         _draw_box_and_landmarks(image, found, row, line_width)
     for row in rows:
         # A letter and its accent may be two characters, which Pillow's basic layout would draw side by side.
         label = printable(unicodedata.normalize("NFC", found.labels[row]))
         _warn_of_missing_letters(label, font_bytes)
+        caption = f"{label} {found.confidence[row]:.2f}"
+        track = _track(found, row)
         _draw_caption(
             image,
-            f"{label} {found.confidence[row]:.2f}",
+            caption if track is None else f"#{track} {caption}",
             corner=_caption_corner(found, row),
-            colour=_colour(int(found.class_id[row])),
+            colour=_colour(found, row),
             font=font,
             margin=line_width,
         )
     return image
 
 
-def _colour(class_id: int) -> tuple[int, ...]:
-    """Light, for black writing. Steps of the golden ratio keep neighbouring classes apart."""
-    hue = (_GREEN_HUE + class_id * _GOLDEN_RATIO) % 1
+def _track(found: "Detections", row: int) -> int | None:
+    if found.tracker_id is None or found.tracker_id[row] < 0:
+        return None
+    return int(found.tracker_id[row])
+
+
+def _colour(found: "Detections", row: int) -> tuple[int, ...]:
+    """The track's, or else the class's. Light, for black writing. Steps of the golden ratio keep neighbours apart."""
+    track = _track(found, row)
+    number = int(found.class_id[row]) if track is None else track
+    hue = (_GREEN_HUE + number * _GOLDEN_RATIO) % 1
     return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(hue, s=0.65, v=1))
 
 
 def _draw_box_and_landmarks(image: Image.Image, found: "Detections", row: int, line_width: int) -> None:
-    colour = _colour(int(found.class_id[row]))
+    colour = _colour(found, row)
     corners = _rotated_corners(found, row)
     if corners is None:
         draw_box(image, found.xyxy[row], colour, line_width)

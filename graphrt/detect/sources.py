@@ -1,14 +1,17 @@
-"""From files, folders and globs to pictures and frames, in a fixed order."""
+"""From the names that a user gives to sources, and from files to pictures and frames, in a fixed order."""
 
 import glob
 import logging
 import os
-from collections.abc import Collection, Iterator, Sequence
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from enum import Enum, auto
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from graphrt.detect import pictures, video
-from graphrt.detect.ahead import ahead
+from graphrt.detect.addresses import is_address, without_secrets
 from graphrt.errors import Error, FileError
 from graphrt.formats import zoo
 from graphrt.formats.files import read_bytes
@@ -16,15 +19,42 @@ from graphrt.tensor import Array
 
 log = logging.getLogger("graphrt.sources")
 
+Name: TypeAlias = str | os.PathLike[str] | int
+
+
+class Kind(Enum):
+    FILE = auto()
+    PIPE = auto()
+    ADDRESS = auto()
+    CAMERA = auto()
+
 
 class Source(NamedTuple):
     path: str
+    """Its name in results and messages. That of an address has no secrets."""
     problem: str | None = None
     """Why a folder or a glob gave nothing."""
+    kind: Kind = Kind.FILE
+    target: str = ""
+    """The whole address, or the camera's device."""
+    found_by: str | None = None
+    """The folder or the glob that the user named."""
+
+    @property
+    def is_live(self) -> bool:
+        return self.kind is not Kind.FILE
 
     @property
     def is_video(self) -> bool:
-        return self.problem is None and _suffix(self.path) in video.SUFFIXES
+        """Whether it is a video file."""
+        return not self.is_live and self.problem is None and _suffix(self.path) in video.SUFFIXES
+
+    @property
+    def sequence(self) -> object | None:
+        """It is equal for frames that a tracker follows objects through, and None for a picture on its own."""
+        if self.is_live or self.is_video:
+            return self
+        return None if self.found_by is None else (self.found_by, os.path.dirname(self.path))
 
 
 class Frame(NamedTuple):
@@ -35,10 +65,16 @@ class Frame(NamedTuple):
     """Pixels, or a picture file's bytes."""
     number: int | None = None
     playback: video.Playback | None = None
+    dropped: int | None = None
+    """Of a source that runs in real time, how many frames have been dropped so far."""
+
+    @property
+    def place(self) -> str:
+        return self.source.path if self.number is None else f"{self.source.path}, frame {self.number}"
 
     def pixels(self) -> Array:
         if isinstance(self.data, bytes):
-            return pictures.decode(self.data, self.source.path)
+            return pictures.decode(self.data, self.place)
         return self.data
 
 
@@ -49,12 +85,19 @@ class Failure(NamedTuple):
     """False for damage in a video that the next frames get past."""
 
 
-def find_sources(names: Sequence[str], avoid: Collection[Path] = ()) -> list[Source]:
-    """Each file once. What lies in the folders to `avoid` is the job's own output."""
+def find_sources(names: Sequence[Name], avoid: Collection[Path] = (), *, live: bool = False) -> list[Source]:
+    """Each once. What lies in the folders to `avoid` is the job's own output.
+
+    With `live`, these names may be those of pipes, addresses and cameras. What a folder holds never is.
+    """
     avoided = {os.path.realpath(folder) for folder in avoid}
     named: list[Source] = []
     left_out: list[str] = []
-    for name in map(zoo.locate_sample, names):
+    for given in names:
+        if live and (source := _live_source(given)):
+            named.append(source)
+            continue
+        name = zoo.locate_sample(str(given))
         if os.path.isdir(name):
             candidates = list(_walk(name, avoided))
             if_none = "the folder has no pictures or videos"
@@ -64,28 +107,28 @@ def find_sources(names: Sequence[str], avoid: Collection[Path] = ()) -> list[Sou
         else:
             named.append(Source(name))
             continue
-        wanted = [source for source in candidates if _is_wanted(source)]
+        wanted = [source._replace(found_by=name) for source in candidates if _is_wanted(source)]
         named += wanted or [Source(name, problem=if_none)]
         left_out += [source.path for source in candidates if not _is_wanted(source)]
 
     distinct: dict[str, Source] = {}
     for source in named:
-        distinct.setdefault(os.path.abspath(source.path), source)
+        distinct.setdefault(source.target or os.path.abspath(source.path), source)
     if len(distinct) < len(named):
         log.info("%d file(s) were named more than once, and are read once", len(named) - len(distinct))
     if left_out:
         message = "Leaving out %d file(s) that are hidden or neither picture nor video, such as %r"
         log.info(message, len(left_out), left_out[0])
-    return list(distinct.values())
+    return _with_distinct_names(distinct.values())
 
 
-def frames_of(source: Source, *, decode: bool = True) -> Iterator[Frame | Failure]:
-    """Without `decode`, a picture stays a file's bytes."""
+def frames_of(source: Source, *, decode: bool = True, stride: int = 1) -> Iterator[Frame | Failure]:
+    """Of a file. Without `decode`, a picture stays a file's bytes."""
     try:
         if source.problem:
             raise FileError(source.problem, source.path)
         if source.is_video:
-            yield from _video_frames(source)
+            yield from numbered(source, video.read_video(source.path, stride), stride)
         elif decode:
             yield Frame(source, pictures.read_picture(source.path))
         else:
@@ -94,26 +137,49 @@ def frames_of(source: Source, *, decode: bool = True) -> Iterator[Frame | Failur
         yield Failure(source, error)
 
 
-def stream_frames(names: Sequence[str]) -> Iterator[Frame]:
-    """The frames of all these sources. Damage that is skipped is logged, and any other is raised."""
-    for frame in ahead(frame for source in find_sources(names) for frame in frames_of(source)):
-        if isinstance(frame, Frame):
-            yield frame
-        elif frame.ends_source:
-            raise frame.error
-        else:
-            log.warning("%s", frame.error)
-
-
-def _video_frames(source: Source) -> Iterator[Frame | Failure]:
+def numbered(
+    source: Source, items: Iterable[tuple[Array, video.Playback] | FileError], stride: int
+) -> Iterator[Frame | Failure]:
+    """`items` are those of `read_video`."""
     number = 0
-    for item in video.read_video(source.path):
+    for item in items:
         if isinstance(item, FileError):
             yield Failure(source, item, ends_source=False)
         else:
             pixels, playback = item
             yield Frame(source, pixels, number=number, playback=playback)
-            number += 1
+            number += stride
+
+
+def _live_source(given: Name) -> Source | None:
+    """A number is a camera's unless a file is called so. A Path is never a number, an address or the standard input."""
+    name = str(given)
+    if isinstance(given, os.PathLike):
+        name = os.path.join(os.curdir, name) if name == "-" else name
+    elif is_address(name):
+        return Source(without_secrets(name), kind=Kind.ADDRESS, target=name)
+    elif not isinstance(given, str) or (re.fullmatch("[0-9]{1,3}", name) and not os.path.lexists(name)):
+        return Source(name, kind=Kind.CAMERA, target=f"/dev/video{name}")
+    if name in ("-", "/dev/stdin"):
+        return Source("-", kind=Kind.PIPE, target="-")
+    if not os.path.exists(name):
+        return None
+    if Path(name).is_fifo():
+        return Source(name, kind=Kind.PIPE)
+    if re.fullmatch("/dev/video[0-9]+", device := os.path.realpath(name)):
+        return Source(name, kind=Kind.CAMERA, target=device)
+    return None
+
+
+def _with_distinct_names(sources: Iterable[Source]) -> list[Source]:
+    """Two addresses may differ only in what is hidden."""
+    counts: Counter[str] = Counter()
+    renamed = []
+    for source in sources:
+        counts[source.path] += 1
+        is_twin = counts[source.path] > 1 and source.is_live
+        renamed.append(source._replace(path=f"{source.path}#{counts[source.path]}") if is_twin else source)
+    return renamed
 
 
 def _suffix(path: str) -> str:

@@ -57,6 +57,8 @@ def _annotation(found: Record, annotation_id: int, image_id: int) -> Record:
         "area": round(width * height, 3),
         "iscrowd": 0,
     }
+    if "tracker_id" in found:
+        annotation["tracker_id"] = found["tracker_id"]
     if "mask" in found:
         annotation["segmentation"] = found["mask"]
         annotation["area"] = rle.area(found["mask"])

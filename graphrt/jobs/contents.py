@@ -12,9 +12,10 @@ class Contents:
     is_rotated: bool = False
     landmark_count: int = 0
     has_landmark_confidence: bool = False
+    is_tracked: bool = False
 
 
-def contents_of(detector: Detector) -> Contents:
+def contents_of(detector: Detector, *, is_tracked: bool = False) -> Contents:
     roles = detector._description.detections.by_role()
     return Contents(
         labels=detector.labels,
@@ -22,4 +23,5 @@ def contents_of(detector: Detector) -> Contents:
         is_rotated="angles" in roles,
         landmark_count=roles["landmarks"].points if "landmarks" in roles else 0,
         has_landmark_confidence="landmark_confidence" in roles,
+        is_tracked=is_tracked,
     )

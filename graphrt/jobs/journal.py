@@ -29,8 +29,9 @@ _Entry: TypeAlias = dict[str, Any]
 
 
 class Journal:
-    def __init__(self, output: Path) -> None:
-        """Call `resume` or `start` next."""
+    def __init__(self, output: Path, stride: int) -> None:
+        """Call `resume` or `start` next. Of a video, one frame in each `stride` is run."""
+        self._stride = stride
         self._path = output.absolute().with_name(f"{output.absolute().name}.partial")
         self._is_discarded = False
         self._line_count = 0
@@ -106,7 +107,7 @@ class Journal:
         """A video that has changed starts again: if it was mended, its frames have other numbers."""
         path = os.path.abspath(source)
         if path in self.stamps and self.stamps[path] == _stamp(path):
-            return self._record_counts[path]
+            return self._record_counts[path] * self._stride
         return 0
 
     def add(self, record: Record) -> None:
@@ -144,8 +145,8 @@ class Journal:
             self._record_counts[path] = 0
             self._first_lines[path] = self._line_count
         elif "frame" in entry:
-            if entry["frame"] != self._record_counts[path]:  # Lines were deleted, so the video must start again.
-                self.stamps.pop(path, None)
+            if entry["frame"] != self._record_counts[path] * self._stride:
+                self.stamps.pop(path, None)  # Lines were deleted, so the video must start again.
             self._record_counts[path] += 1
         else:
             self._finished.add(path)

@@ -1,11 +1,15 @@
 """Names for the files that are written for each source, of which no two are the same."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from graphrt.detect.sources import Kind, Source
 from graphrt.errors import FileError
+
+_LONGEST_STEM = 60  # Letters, of up to 4 bytes each.
 
 
 def output_paths(sources: Iterable[str], folder: Path, suffix_for: Callable[[str], str]) -> dict[str, str]:
@@ -30,6 +34,32 @@ def output_paths(sources: Iterable[str], folder: Path, suffix_for: Callable[[str
         outputs[source] = os.path.join(folder, os.path.relpath(name, root))
     refuse_to_overwrite(paths.values(), outputs.values())
     return outputs
+
+
+def live_stems(sources: Iterable[Source], folder: Path, *, taken: Iterable[str]) -> dict[str, str]:
+    """Each live source's place in the folder, to which any suffix may be added. `taken` are the other outputs."""
+    used = {Path(path).stem.casefold() for path in taken}
+    stems = {}
+    for source in sources:
+        if not source.is_live:
+            continue
+        stem = plain = re.sub(r"\W+", "-", _words_for(source))[-_LONGEST_STEM:].strip("-") or "stream"
+        number = 1
+        while stem.casefold() in used:
+            number += 1
+            stem = f"{plain}-{number}"
+        used.add(stem.casefold())
+        stems[source.path] = os.path.join(folder, stem)
+    return stems
+
+
+def _words_for(source: Source) -> str:
+    if source.kind is Kind.ADDRESS:
+        host, slash, path = re.split("[?#]", source.path.partition("://")[2])[0].partition("/")
+        return host + slash + os.path.splitext(path)[0]
+    if source.kind is Kind.CAMERA:
+        return Path(source.target).name
+    return "stdin" if source.path == "-" else Path(source.path).stem
 
 
 def refuse_to_overwrite(inputs: Iterable[str | Path], outputs: Iterable[str | Path]) -> None:

@@ -24,6 +24,8 @@ def as_record(frame: Frame, found: Detections, *, with_masks: bool) -> Record:
     if frame.playback is not None:
         record["frame"] = frame.number
         record["time"] = round(frame.playback.seconds, 4)
+    if frame.dropped is not None:
+        record["dropped"] = frame.dropped
     record["width"] = found.width
     record["height"] = found.height
     record["detections"] = [_detection(found, row) for row in range(len(found))]

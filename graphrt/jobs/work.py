@@ -25,6 +25,8 @@ class Result(NamedTuple):
     drawn: Array | bytes | None
     """A video's frame, or a picture's file."""
     playback: Playback | None
+    to_draw: tuple[Array, Detections] | None = None
+    """The pixels and what was found in them, while the drawing waits for the ids."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Work:
     draws: bool = False
     font_bytes: bytes | None = None
     records_masks: bool = False
+    tracks: bool = False
 
     def process(self, frame: Frame | Failure) -> Result | Failure:
         if isinstance(frame, Failure):
@@ -45,29 +48,33 @@ class Work:
             if not (np.isfinite(found.xyxy).all() and np.isfinite(found.confidence).all()):
                 raise InputError("the detector gives a box or a score that is not a number")
         except (FileError, InputError) as error:
-            place = frame.source.path if frame.number is None else f"{frame.source.path}, frame {frame.number}"
+            place = frame.place
             return Failure(frame.source, error if error.place == place else InputError(str(error), place))
-        drawn = self._draw(frame.source, pixels, found) if self.draws else None
         record = as_record(frame, found, with_masks=self.records_masks)
-        return Result(frame.source, record, drawn=drawn, playback=frame.playback)
+        result = Result(frame.source, record, drawn=None, playback=frame.playback)
+        if not self.draws:
+            return result
+        return result._replace(to_draw=(pixels, found)) if self.tracks else self.with_drawing(result, pixels, found)
 
-    def _draw(self, source: Source, pixels: Array, found: Detections) -> Array | bytes:
+    def with_drawing(self, result: Result, pixels: Array, found: Detections) -> Result:
         from graphrt.detect.drawing import draw
 
         image = draw(pixels, found, self.font_bytes)
-        if source.is_video:
-            return np.asarray(image)
+        if result.playback is not None:
+            return result._replace(drawn=np.asarray(image))
         file = io.BytesIO()
-        if drawn_suffix(source.path).lower() == ".png":
+        if picture_suffix(result.source.path).lower() == ".png":
             image.save(file, "PNG", compress_level=3)
         else:
             image.save(file, "JPEG", quality=92)
-        return file.getvalue()
+        return result._replace(drawn=file.getvalue())
 
 
 def drawn_suffix(path: str) -> str:
-    if Source(path).is_video:
-        return ".mp4"
+    return ".mp4" if Source(path).is_video else picture_suffix(path)
+
+
+def picture_suffix(path: str) -> str:
     suffix = Path(path).suffix
     return suffix if suffix.lower() in _KEPT_SUFFIXES else ".png"
 

@@ -47,15 +47,24 @@ def _keys_held(form: str, contents: Contents) -> list[str]:
 
 
 def _table(records: Iterable[Record], stream: TextIO, contents: Contents) -> None:
+    headers = ["label", "score", "x1", "y1", "x2", "y2", *_id_columns(contents)]
     for record in records:
-        rows = [
-            [found["label"], f"{found['score']:.4f}", *(f"{value:.1f}" for value in found["box"])]
-            for found in record["detections"]
-        ]
+        rows = [_table_row(found) for found in record["detections"]]
         print(f"{title(record)} ({record['width']} x {record['height']}): {len(rows)} found", file=stream)
         if rows:
-            print(table(["label", "score", "x1", "y1", "x2", "y2"], rows, left_columns=1), file=stream)
+            print(table(headers, rows, left_columns=1), file=stream)
         stream.flush()
+
+
+def _table_row(found: Record) -> list[str]:
+    row = [found["label"], f"{found['score']:.4f}", *(f"{value:.1f}" for value in found["box"])]
+    if "tracker_id" in found:
+        row.append(str(found["tracker_id"]))
+    return row
+
+
+def _id_columns(contents: Contents) -> list[str]:
+    return ["tracker_id"] if contents.is_tracked else []
 
 
 def _jsonl(records: Iterable[Record], stream: TextIO, contents: Contents) -> None:
@@ -64,8 +73,8 @@ def _jsonl(records: Iterable[Record], stream: TextIO, contents: Contents) -> Non
 
 
 def _as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    if cell.lstrip().startswith(("=", "+", "-", "@")):
+    """A spreadsheet would run a cell that starts like a formula. A lone "-", the standard input's name, is none."""
+    if cell != "-" and cell.lstrip().startswith(("=", "+", "-", "@")):
         return "'" + printable(cell)
     return printable(cell)
 
@@ -76,8 +85,10 @@ def _csv(records: Iterable[Record], stream: TextIO, contents: Contents) -> None:
         json_columns.append("landmark_confidence")
     if contents.is_rotated:
         json_columns.append("xyxyxyxy")
+    json_columns += _id_columns(contents)
     writer = csv.writer(stream, lineterminator="\n")
     writer.writerow([*_CSV_COLUMNS, *json_columns])
+    stream.flush()
     for record in records:
         picture = [_as_text(record["source"]), record.get("frame"), record["width"], record["height"]]
         for found in record["detections"]:

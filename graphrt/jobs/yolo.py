@@ -7,10 +7,11 @@ from typing import TextIO
 
 import numpy as np
 
+from graphrt.detect.sources import Source
 from graphrt.formats.files import write_bytes
 from graphrt.jobs import outlines, rle
 from graphrt.jobs.contents import Contents
-from graphrt.jobs.names import output_paths
+from graphrt.jobs.names import live_stems, output_paths
 from graphrt.jobs.records import Record, is_finite, keypoints, title, xywh
 from graphrt.tensor import Array
 
@@ -34,14 +35,20 @@ def print_yolo(records: Iterable[Record], stream: TextIO, contents: Contents) ->
     lines.report()
 
 
-def write_yolo_files(records: Iterable[Record], folder: Path, contents: Contents, *, sources: Iterable[str]) -> None:
-    """One for each picture, and for a video a folder with one for each frame."""
-    paths = output_paths(sources, folder, lambda _: ".txt")
+def write_yolo_files(
+    records: Iterable[Record], folder: Path, contents: Contents, *, files: Iterable[str], sources: Sequence[Source] = ()
+) -> None:
+    """One for each picture, and for a video a folder with one for each frame. Of `sources`, the live ones count."""
+    paths = output_paths(files, folder, lambda _: ".txt")
+    stems = live_stems(sources, folder, taken=paths.values())
     lines = _Lines(held_by_a_line(contents))
     for record in records:
-        path = Path(paths[record["source"]])
+        source = record["source"]
         if "frame" in record:
-            path = path.with_name(Path(record["source"]).name) / f"{record['frame']:06}.txt"
+            frames = Path(stems[source]) if source in stems else Path(paths[source]).with_name(Path(source).name)
+            path = frames / f"{record['frame']:06}.txt"
+        else:
+            path = Path(f"{stems[source]}.txt" if source in stems else paths[source])
         write_bytes(path, lines.of(record).encode())
     lines.report()
 
@@ -64,7 +71,8 @@ class _Lines:
                 self._without_outline += 1
                 continue
             numbers = " ".join(f"{fraction:.6f}" for fraction in fractions)
-            lines.append(f"{found['class_id']} {numbers}\n")
+            tracker_id = f" {found['tracker_id']}" if "tracker_id" in found else ""
+            lines.append(f"{found['class_id']} {numbers}{tracker_id}\n")
         return "".join(lines)
 
     def report(self) -> None:

@@ -145,7 +145,7 @@ def test_a_long_graph_pickles():
         (lambda: graphrt.Detector("codes", parameters=3), "parameters is 3, expected a mapping"),
         (lambda: graphrt.load("codes", parameters=["conf"]), "expected a mapping"),
         (lambda: graphrt.Detector("codes", backbone="model.rknn"), "expected a function"),
-        (lambda: list(graphrt.Detector("codes").stream(["a.png"])), "each source must be a path, got a list"),
+        (lambda: graphrt.Detector("codes").stream(1.5), "each source must be a path, .* got a float"),
         (lambda: graphrt.Detector("codes").model.plan({"picture": 5}), "expected a mapping from an input's name"),
     ],
 )

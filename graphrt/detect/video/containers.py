@@ -5,13 +5,14 @@ frames, sound may outlast the pictures, and the frame rate may vary. But a conta
 state their length, and a cut file ends inside one.
 """
 
+import io
 import math
 import os
 import struct
 import uuid
 import zlib
 from collections.abc import Callable, Iterator
-from typing import BinaryIO
+from typing import IO
 
 from graphrt.arithmetic import round_up
 
@@ -36,9 +37,9 @@ class _DamagedError(Exception):
 
 
 class _File:
-    def __init__(self, stream: BinaryIO) -> None:
+    def __init__(self, stream: IO[bytes], size: int) -> None:
         self._stream = stream
-        self.size = os.fstat(stream.fileno()).st_size
+        self.size = size
 
     def read(self, start: int, count: int) -> bytes:
         """Beyond the end are zeros, so that a part's header can be unpacked even if it is cut."""
@@ -49,19 +50,27 @@ class _File:
         return mark in self.read(start, min(self.size - start, _FURTHEST_SEARCH_BYTES))
 
 
-def find_defect(path: str, container: str) -> str | None:
+def find_defect(stream: IO[bytes], container: str) -> str | None:
     """What is wrong with the file, if its container can tell. `container` is FFmpeg's name for the format."""
+    try:
+        return _cut(_File(stream, stream.seek(0, os.SEEK_END)), container)
+    except _DamagedError as error:
+        return str(error)
+
+
+def find_cut(head: bytes, size: int, container: str) -> str | None:
+    """As `find_defect`, for a video of which only the first bytes were kept. Most state their whole length there."""
+    try:
+        return _cut(_File(io.BytesIO(head), size), container)
+    except _DamagedError as error:
+        return str(error) if size == len(head) else None
+
+
+def _cut(file: _File, container: str) -> str | None:
     part_ends = _PART_ENDS.get(container.split(",")[0])
-    if part_ends is None:
-        return None
-    with open(path, "rb") as stream:
-        file = _File(stream)
-        try:
-            for end in part_ends(file):
-                if end > file.size:
-                    return f"the video is cut short: the file has {file.size:,} bytes of at least {end:,}"
-        except _DamagedError as error:
-            return str(error)
+    for end in part_ends(file) if part_ends else ():
+        if end > file.size:
+            return f"the video is cut short: the file has {file.size:,} bytes of at least {end:,}"
     return None
 
 

@@ -1,11 +1,12 @@
 """From a video file to upright frames with their times, and errors for what is damaged."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -30,11 +31,14 @@ class Playback(NamedTuple):
 
     seconds: float
     frames_per_second: Fraction
-    pixel_aspect: Fraction
+    pixel_aspect: Fraction = Fraction(1)
     """An upright pixel's width over its height."""
 
 
-class _Orientation(NamedTuple):
+_Items: TypeAlias = Iterator[tuple[Array, Playback] | FileError]
+
+
+class Orientation(NamedTuple):
     """How stored pixels are made upright: first the transposition, then the mirrors."""
 
     transposes: bool = False
@@ -50,12 +54,15 @@ class _Orientation(NamedTuple):
             pixels = pixels[::-1]
         return np.ascontiguousarray(pixels)
 
+    def upright_aspect(self, stored_aspect: Fraction) -> Fraction:
+        return 1 / stored_aspect if self.transposes else stored_aspect
+
 
 _COUNTERCLOCKWISE_TURNS = (
-    _Orientation(),
-    _Orientation(transposes=True, mirrors_y=True),
-    _Orientation(mirrors_x=True, mirrors_y=True),
-    _Orientation(transposes=True, mirrors_x=True),
+    Orientation(),
+    Orientation(transposes=True, mirrors_y=True),
+    Orientation(mirrors_x=True, mirrors_y=True),
+    Orientation(transposes=True, mirrors_x=True),
 )
 
 
@@ -66,7 +73,7 @@ def import_av() -> Any:
 def count_frames(path: str) -> int:
     """As far as the header tells, for a progress bar."""
     try:
-        with _opened(path) as container:
+        with _open_file(path) as file, open_video(file, path) as container:
             stream = container.streams.video[0]
             seconds = (container.duration or 0) / import_av().time_base
             return int(stream.frames or round(seconds * (stream.average_rate or 0)))
@@ -74,63 +81,82 @@ def count_frames(path: str) -> int:
         return 0
 
 
-def read_video(path: str) -> Iterator[tuple[Array, Playback] | FileError]:
-    """Upright RGB frames. Damage that decoding gets past is yielded as an error; any other is raised."""
-    with _opened(path) as container:
-        stream = container.streams.video[0]
-        rate = _frame_rate(container)
-        clock = Clock(container.format.name, stream.time_base, rate)
-        stored_aspect = stream.sample_aspect_ratio or Fraction(1)
-        orientation = _Orientation()
-        count = 0
-        damage = None  # A run of bad packets is reported once, at its end.
-        for frame in _decode(container):
-            if isinstance(frame, str):
-                damage = damage or frame
-                continue
-            seconds = clock.seconds(frame.pts, frame.dts)
-            if damage:
-                yield FileError(f"skipped damaged data before frame {count}, at {seconds:.2f} s: {damage}", path)
-            elif frame.is_corrupt:
-                yield FileError(f"frame {count}, at {seconds:.2f} s, is damaged and only partly decoded", path)
-            damage = None
-            orientation = _stated_orientation(frame) or orientation  # H.264 may state it on key frames only.
-            aspect = 1 / stored_aspect if orientation.transposes else stored_aspect
-            yield orientation.apply(frame.to_ndarray(format="rgb24")), Playback(seconds, rate, aspect)
-            count += 1
+def read_video(path: str, stride: int = 1) -> _Items:
+    """Upright RGB frames, one of each `stride`. Damage that decoding gets past is yielded; any other is raised."""
+    with _open_file(path) as file:
+        yield from read_open_file(file, path, stride)
 
-        if defect := find_defect(path, container.format.name):
-            raise FileError(f"{defect}; {count} frame(s) could be read", path)
-        if count == 0:
-            raise FileError("it has no frame that can be decoded", path)
+
+def read_open_file(file: IO[bytes], place: str, stride: int) -> _Items:
+    with open_video(file, place) as container:
+        yield from decode_video(container, place, stride, partial(find_defect, file, container.format.name))
+
+
+def decode_video(container: Any, place: str, stride: int, check: Callable[[], str | None]) -> _Items:
+    """`check` is called after the last frame, and says what is wrong with the container."""
+    stream = container.streams.video[0]
+    rate = frame_rate(container)
+    clock = Clock(container.format.name, stream.time_base, rate)
+    stored_aspect = stream.sample_aspect_ratio or Fraction(1)
+    orientation = Orientation()
+    count = 0
+    damage = None  # A run of bad packets is reported once, at its end.
+    for frame in _decode(container):
+        if isinstance(frame, str):
+            damage = damage or frame
+            continue
+        seconds = clock.seconds(frame.pts, frame.dts)
         if damage:
-            yield FileError(f"skipped damaged data after the last frame, {count - 1}: {damage}", path)
+            yield FileError(f"skipped damaged data before frame {count}, at {seconds:.2f} s: {damage}", place)
+        elif frame.is_corrupt:
+            yield FileError(f"frame {count}, at {seconds:.2f} s, is damaged and only partly decoded", place)
+        damage = None
+        orientation = stated_orientation(frame) or orientation  # H.264 may state it on key frames only.
+        if count % stride == 0:
+            playback = Playback(seconds, rate / stride, orientation.upright_aspect(stored_aspect))
+            yield orientation.apply(frame.to_ndarray(format="rgb24")), playback
+        count += 1
+
+    if defect := check():
+        raise FileError(f"{defect}; {count} frame(s) could be read", place)
+    if count == 0:
+        raise FileError("it has no frame that can be decoded", place)
+    if damage:
+        yield FileError(f"skipped damaged data after the last frame, {count - 1}: {damage}", place)
 
 
 @contextmanager
-def _opened(path: str) -> Iterator[Any]:
+def open_video(file: object, place: str, options: Mapping[str, str] | None = None, **arguments: Any) -> Iterator[Any]:
+    """PyAV's container for a file object, an address or a device. `arguments` are for `av.open`."""
     av = import_av()
-    # As a file object, and with no protocol allowed, a name or a playlist cannot make FFmpeg open anything else.
+    # With no protocol allowed, a playlist cannot make FFmpeg open anything else.
     # Given as `options`, this would crash PyAV before 17.1 on files that have no list of their streams.
-    no_protocols = {"protocol_whitelist": "none"}
+    options = {"protocol_whitelist": "none", **(options or {})}
     try:
-        if not Path(path).is_file():
-            raise ValueError("no such file")
-        with (
-            open(path, "rb") as file,
-            av.open(file, container_options=no_protocols, metadata_errors="replace") as container,
-        ):
+        with av.open(file, "r", container_options=options, metadata_errors="replace", **arguments) as container:
             if not (container.streams.video and container.streams.video[0].codec_context):
-                raise FileError("it has no video stream that can be decoded", path)
+                raise FileError("it has no video stream that can be decoded", place)
             stream = container.streams.video[0]
-            check_size(stream.width or 0, stream.height or 0, path)
+            check_size(stream.width or 0, stream.height or 0, place)
             stream.codec_context.options = {"max_pixels": str(min(limits.limit("picture_pixels"), _LARGEST_C_INT))}
             yield container
     except (av.FFmpegError, OSError, ValueError) as error:
-        raise FileError(f"cannot read the video: {getattr(error, 'strerror', None) or error}", path) from None
+        # The whole text of FFmpeg's error has the address, with its password.
+        raise FileError(f"cannot read the video: {getattr(error, 'strerror', None) or error}", place) from None
 
 
-def _frame_rate(container: Any) -> Fraction:
+def _open_file(path: str) -> IO[bytes]:
+    """FFmpeg gets a file object, since it might take a name for an address."""
+    try:
+        if Path(path).is_file():
+            return open(path, "rb")
+        reason = "no such file"
+    except OSError as error:
+        reason = str(error.strerror)
+    raise FileError(f"cannot read the video: {reason}", path)
+
+
+def frame_rate(container: Any) -> Fraction:
     stream = container.streams.video[0]
     if container.format.flags & import_av().format.Flags.no_timestamps.value:
         # A raw stream's average is only FFmpeg's default. The codec knows better.
@@ -176,7 +202,7 @@ def _packets(container: Any) -> Iterator[Any]:
     yield None
 
 
-def _stated_orientation(frame: Any) -> _Orientation | None:
+def stated_orientation(frame: Any) -> Orientation | None:
     """The nearest of the eight to the frame's display matrix, which shows (x, y) at (a x + c y, b x + d y)."""
     try:
         # `frame.side_data` makes a cycle of references, which would keep each frame until the next garbage collection.
@@ -187,5 +213,5 @@ def _stated_orientation(frame: Any) -> _Orientation | None:
         return None
     a, b, _, c, d = struct.unpack_from("=5i", bytes(matrix))
     if abs(b) + abs(c) > abs(a) + abs(d):
-        return _Orientation(transposes=True, mirrors_x=c < 0, mirrors_y=b < 0)
-    return _Orientation(transposes=False, mirrors_x=a < 0, mirrors_y=d < 0)
+        return Orientation(transposes=True, mirrors_x=c < 0, mirrors_y=b < 0)
+    return Orientation(transposes=False, mirrors_x=a < 0, mirrors_y=d < 0)
