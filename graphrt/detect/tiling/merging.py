@@ -4,13 +4,12 @@ An object that some view shows whole is reported as that view has it. Failing th
 """
 
 from collections import defaultdict
-from dataclasses import replace
 
 import numpy as np
 
 from graphrt.detect.detections import Detections
 from graphrt.detect.tiling.overlaps import areas, intersection
-from graphrt.detect.tiling.rows import around, concatenated, stitched
+from graphrt.detect.tiling.rows import around_each, concatenated, stitched
 from graphrt.detect.tiling.sightings import Sightings
 from graphrt.detect.tiling.views import lies_clear, sides
 from graphrt.tensor import Array
@@ -19,31 +18,24 @@ _LEAST_SCORE_RATIO = 0.3
 """A sighting says nothing about one that is much surer. Otherwise a low `conf` would spoil the good boxes."""
 _LEAST_SHARE_IN_VIEW = 0.8
 """A view that shows less of an object has cut it, wherever the box ends that was found there."""
+_TELLING_VIEW_SIZE = 4
+"""A detector misses little in a view that is at most so many times as large as the object."""
 
 
 def unresolved_boxes(sightings: Sightings) -> Array:
     """Around the objects that no view shows whole, the surest first."""
     found = sightings.found
+    scores = found.confidence.tolist()
     groups = _fragment_groups(sightings, _are_cut(sightings))
-    groups.sort(key=lambda rows: -found.confidence[rows].max())
-    return np.reshape([around(found.xyxy[rows]) for rows in groups], (-1, 4))
+    groups.sort(key=lambda rows: -max(scores[row] for row in rows))
+    return around_each(found.xyxy, groups)
 
 
 def merged(sightings: Sightings) -> Detections:
-    found = sightings.found
     is_cut = _are_cut(sightings)
-    scores = found.confidence.tolist()
-    within_a_whole = {
-        inner for inner, outer in sightings.inside if not is_cut[outer] and _counts_for(scores[outer], scores[inner])
-    }
-    at_full_size = sightings.views[sides(sightings.views).max(axis=1) <= sightings.tile]
-    parts = [_whole_objects(sightings, is_cut)]
-    for rows in _fragment_groups(sightings, is_cut):
-        # A view that shows all of it has found nothing there, so it only looked like an object when it was cut.
-        is_disproved = lies_clear(around(found.xyxy[rows]), at_full_size, found.width, found.height).any()
-        if not (is_disproved or within_a_whole.issuperset(rows)):
-            parts.append(stitched(found[rows]))
-    objects = concatenated(parts)
+    groups = _credible(sightings, is_cut, _fragment_groups(sightings, is_cut))
+    wholes = _whole_objects(sightings, is_cut, stitched_rows={row for rows in groups for row in rows})
+    objects = concatenated([wholes, stitched(sightings.found, groups)])
     return objects[np.argsort(-objects.confidence, kind="stable")]
 
 
@@ -67,26 +59,21 @@ def _are_cut(sightings: Sightings) -> list[bool]:
     return are_cut
 
 
-def _whole_objects(sightings: Sightings, is_cut: list[bool]) -> Detections:
-    """Of each object's whole sightings the best, with the highest score that any gives it."""
+def _whole_objects(sightings: Sightings, is_cut: list[bool], stitched_rows: set[int]) -> Detections:
+    """Of each object's whole sightings, the best."""
     found = sightings.found
-    partners = defaultdict(list)
-    for first, second, _ in sightings.links:
-        partners[first].append(second)
-        partners[second].append(first)
+    rivals = defaultdict(list)
+    for first, second in [*(link[:2] for link in sightings.links), *sightings.alike]:
+        rivals[first].append(second)
+        rivals[second].append(first)
     # A view that was scaled down gives a coarse box and mask, so it wins only with a much higher score.
     scales = sides(sightings.views).max(axis=1) / sightings.tile
     merits = found.confidence / np.sqrt(scales[sightings.view_of])
-    classes = found.class_id.tolist()
-    scores = found.confidence.tolist()
-    best_scores: dict[int, float] = {}
+    reported = set(stitched_rows)
     for row in np.argsort(-merits, kind="stable").tolist():
-        if not is_cut[row] and not any(partner in best_scores for partner in partners[row]):
-            agreeing = [partner for partner in partners[row] if classes[partner] == classes[row]]
-            best_scores[row] = max([scores[row], *(scores[x] for x in agreeing if _counts_for(scores[row], scores[x]))])
-    return replace(
-        found[np.array(list(best_scores), np.int64)], confidence=np.array(list(best_scores.values()), np.float32)
-    )
+        if not is_cut[row] and reported.isdisjoint(rivals[row]):
+            reported.add(row)
+    return found[np.array(sorted(reported - stitched_rows), np.int64)]
 
 
 def _fragment_groups(sightings: Sightings, is_cut: list[bool]) -> list[list[int]]:
@@ -105,3 +92,22 @@ def _fragment_groups(sightings: Sightings, is_cut: list[bool]) -> list[list[int]
             if len({view_of[row] for row in joined}) == len(joined):  # Two in one view are of two objects.
                 group_of |= dict.fromkeys(joined, joined)
     return [rows for row, rows in group_of.items() if row == rows[0]]
+
+
+def _credible(sightings: Sightings, is_cut: list[bool], groups: list[list[int]]) -> list[list[int]]:
+    """Without the pieces of a whole object, and without what only looked like an object when it was cut."""
+    found = sightings.found
+    scores = found.confidence.tolist()
+    pieces = {
+        inner for inner, outer in sightings.inside if not is_cut[outer] and _counts_for(scores[outer], scores[inner])
+    }
+    groups = [rows for rows in groups if not pieces.issuperset(rows)]
+
+    boxes = around_each(found.xyxy, groups)
+    is_complete = lies_clear(boxes, around_each(sightings.views[sightings.view_of], groups), found.width, found.height)
+    # Which views would have found it. For fragments that fit together, one that was scaled down is not trusted so.
+    largest_view = np.maximum(sightings.tile, np.where(is_complete, 0, _TELLING_VIEW_SIZE) * sides(boxes).max(axis=1))
+    is_disproved = np.zeros(len(groups), bool)
+    for view in sightings.views:
+        is_disproved |= (sides(view).max() <= largest_view) & lies_clear(boxes, view, found.width, found.height)
+    return [rows for rows, is_false in zip(groups, is_disproved) if not is_false]

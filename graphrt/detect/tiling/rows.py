@@ -42,28 +42,37 @@ def concatenated(parts: Sequence[Detections]) -> Detections:
     return replace(first, labels=tuple(itertools.chain.from_iterable(part.labels for part in parts)), **fields)
 
 
-def around(boxes: Array) -> Array:
-    return np.concatenate([boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)])
+def around_each(boxes: Array, groups: Sequence[Sequence[int]]) -> Array:
+    """For each group of rows, the box around theirs."""
+    in_turn = boxes[np.fromiter(itertools.chain.from_iterable(groups), np.int64)]
+    starts = np.cumsum([0, *map(len, groups)])[:-1]
+    return np.hstack([np.minimum.reduceat(in_turn[:, :2], starts), np.maximum.reduceat(in_turn[:, 2:], starts)])
 
 
-def stitched(fragments: Detections) -> Detections:
-    """One detection, with the score and the class of the surest."""
-    surest = fragments[int(fragments.confidence.argmax())]
-    fragments = fragments[np.argsort(-areas(fragments.xyxy), kind="stable")]
-    fields: dict[str, Any] = {"xyxy": around(fragments.xyxy)[None]}
-    if fragments.xyxyxyxy is not None:
-        corners = _rotated_around(fragments.xyxyxyxy)
-        fields["xyxyxyxy"] = corners[None]
-        fields["xyxy"] = np.concatenate([corners.min(axis=0), corners.max(axis=0)])[None]
-    if fragments.landmarks is not None:
-        fields["landmarks"] = fragments.landmarks[:1]
-    if fragments.landmarks is not None and fragments.landmark_confidence is not None:
-        best = fragments.landmark_confidence.argmax(axis=0)
-        fields["landmarks"] = fragments.landmarks[best, np.arange(len(best))][None]
-        fields["landmark_confidence"] = fragments.landmark_confidence.max(axis=0, keepdims=True)
-    if fragments._masks is not None:
-        fields["_masks"] = replace(fragments._masks, rows=[tuple(itertools.chain(*fragments._masks.rows))])
-    return replace(surest, **fields)
+def stitched(found: Detections, groups: Sequence[list[int]]) -> Detections:
+    """A detection for each group of fragments, with the score and the class of the surest."""
+    scores = found.confidence.tolist()
+    surest = np.array([max(rows, key=scores.__getitem__) for rows in groups], np.int64)
+    sizes = areas(found.xyxy).tolist()
+    groups = [sorted(rows, key=sizes.__getitem__, reverse=True) for rows in groups]
+    fields: dict[str, Any] = {"xyxy": around_each(found.xyxy, groups)}
+    if found.xyxyxyxy is not None:
+        corners = np.array([_rotated_around(found.xyxyxyxy[rows]) for rows in groups], np.float32).reshape(-1, 4, 2)
+        fields["xyxyxyxy"] = corners
+        fields["xyxy"] = np.hstack([corners.min(axis=1), corners.max(axis=1)])
+    if found.landmarks is not None:
+        # Each point comes from the fragment that is surest of it, or else from the largest.
+        sureness = found.landmark_confidence
+        points = np.arange(found.landmarks.shape[1])
+        sources = np.empty((len(groups), len(points)), np.int64)
+        for source, rows in zip(sources, groups):
+            source[:] = rows[0] if sureness is None else np.take(rows, sureness[rows].argmax(axis=0))
+        fields["landmarks"] = found.landmarks[sources, points]
+        fields["landmark_confidence"] = None if sureness is None else sureness[sources, points]
+    if found._masks is not None:
+        patches = [tuple(patch for row in rows for patch in found._masks.rows[row]) for rows in groups]
+        fields["_masks"] = replace(found._masks, rows=patches)
+    return replace(found[surest], **fields)
 
 
 def _rotated_around(boxes: Array) -> Array:
@@ -74,4 +83,4 @@ def _rotated_around(boxes: Array) -> Array:
     turned = boxes.reshape(-1, 2) @ axes.T
     (start, near), (end, far) = turned.min(axis=0), turned.max(axis=0)
     corners: Array = np.array([[start, near], [end, near], [end, far], [start, far]]) @ axes
-    return corners.astype(np.float32)
+    return corners

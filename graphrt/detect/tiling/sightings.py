@@ -16,9 +16,11 @@ from graphrt.detect.tiling.rows import concatenated
 from graphrt.detect.tiling.views import OVERLAP, sides
 from graphrt.tensor import Array
 
-_SAME_OBJECT_IOU = 0.4
+_SAME_OBJECT_IOU = 0.3
+"""Low, as a fragment's box and a coarse one are inexact, and a neighbour has a partner of its own."""
 _SAME_OBJECT_IOU_ACROSS_CLASSES = 0.7
 """One view may take for a car what another takes for a truck."""
+_ALIKE_IOU = 0.5
 _INSIDE_SHARE = 0.7
 _LEAST_SHARE_OF_A_THIN_REGION = 0.5
 
@@ -40,6 +42,8 @@ class Sightings:
         self.view_of = np.zeros(0, np.int64)
         """For each row of `found`."""
         self.links: list[Link] = []
+        self.alike: list[tuple[int, int]] = []
+        """Rows of one class with much the same box, of which one is enough, linked or not."""
         self.inside: list[tuple[int, int]] = []
         """Rows of one class, of which the first lies mostly in the second."""
         self.add(views, found)
@@ -78,6 +82,8 @@ class Sightings:
         pairs = pairs._replace(first=rows[pairs.first], second=other_rows[pairs.second])
         is_same_class = found.class_id[pairs.first] == found.class_id[pairs.second]
         self._link(pairs, is_same_class)
+        are_alike = is_same_class & (pairs.iou > _ALIKE_IOU)
+        self.alike += zip(pairs.first[are_alike].tolist(), pairs.second[are_alike].tolist())
         for inner, outer, area in (
             (pairs.first, pairs.second, pairs.first_area),
             (pairs.second, pairs.first, pairs.second_area),

@@ -56,9 +56,11 @@ def second_looks(boxes: Array, width: int, height: int, tile: int, most: int) ->
         side = next((side for side in allowed if side >= _ROOM_AROUND * sides(box).max()), None)
         if side is None:
             continue
+        # The object may go on beyond its fragments.
+        with_room = box + np.array([-1, -1, 1, 1]) * side * (1 - 1 / _ROOM_AROUND) / 2
+        if (lies_clear(with_room, chosen, width, height) & (sides(chosen).max(axis=1) <= side)).any():
+            continue
         size = np.minimum(side, picture)
         corner = np.clip((box[:2] + box[2:] - size) / 2, 0, picture - size).round().astype(np.int64)
-        view = np.hstack([corner, corner + size])
-        if not (np.abs(chosen - view).max(axis=1) <= side * _EDGE_MARGIN).any():
-            chosen = np.vstack([chosen, view])
+        chosen = np.vstack([chosen, [*corner, *(corner + size)]])
     return chosen
