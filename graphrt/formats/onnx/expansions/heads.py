@@ -158,7 +158,7 @@ def _geometry(
     across = as_column(gather(call(ops.Concat(axis=0), *widths), groups))
     places = cast(join_columns(call(ops.Mod(), cells, across), divide(cells, across)), "float32")
 
-    columns = np.hsplit(np.array(table), [1, 2, 4])
+    columns = np.hsplit(np.array(table, FLOAT), [1, 2, 4])
     strides, offsets, units, sizes = (gather(Constant(values), groups) for values in columns)
     return _Geometry(multiply(add(places, offsets), strides), units, sizes)
 
