@@ -14,7 +14,7 @@ from graphrt.formats.parameters import Parameter, Parameters
 from graphrt.formats.saving import check_overwrites
 from graphrt.formats.unsupported import is_missing, refuse_missing
 from graphrt.formats.yaml_reader import GraphFile
-from graphrt.formats.yaml_text import Line
+from graphrt.formats.yaml_text import Block, Line
 from graphrt.formats.yaml_writer import write_compactly
 from graphrt.graph import Graph
 from graphrt.passes.cut import cut
@@ -89,7 +89,7 @@ def _planned_for(picture: PictureInput, graph: Graph) -> Graph:
 
 
 def _about(file: GraphFile) -> dict[str, object]:
-    about = dict(file.document.section("about"))
+    about = Block(file.document.section("about"))
     if file.network and "license" in file.network.metadata:
         about.setdefault("licence", file.network.metadata["license"])
     return about

@@ -13,6 +13,10 @@ class Line(dict[str, Any]):
     """A mapping written on one line."""
 
 
+class Block(dict[str, Any]):
+    """A mapping written with a line for each key."""
+
+
 class _Dumper(yaml.SafeDumper):
     """Quotes whatever either YAML 1.1 or our reader would not take as a string."""
 
@@ -32,6 +36,7 @@ def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
 for _tag, _pattern in SCALARS.items():
     _Dumper.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", _pattern, None)
 _Dumper.add_representer(Line, lambda dumper, line: dumper.represent_mapping("tag:yaml.org,2002:map", line, True))
+_Dumper.add_representer(Block, lambda dumper, block: dumper.represent_mapping("tag:yaml.org,2002:map", block, False))
 _Dumper.add_representer(Section, _Dumper.represent_dict)
 _Dumper.add_representer(str, _represent_text)
 
@@ -39,5 +44,5 @@ _Dumper.add_representer(str, _represent_text)
 def as_yaml(document: Mapping[str, object], *, wraps: bool = True) -> str:
     width = 120 if wraps else sys.maxsize
     return yaml.dump(
-        document, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True, width=width
+        Block(document), Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True, width=width
     )

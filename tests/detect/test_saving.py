@@ -14,7 +14,9 @@ from graphrt import Detector, Input, ops
 from graphrt.detect.saving import write_detector
 from graphrt.detect.yaml_description import describe
 from graphrt.formats import zoo
+from graphrt.formats.compacting import compacted
 from graphrt.formats.yaml_reader import GraphFile
+from graphrt.formats.yaml_writer import write_compactly
 from seeded_weights import seeded_weights
 from support import ROOT, SHARED, f32, needs_shared
 from support.commands import graphrt as command
@@ -127,6 +129,13 @@ def test_constants_are_shared_and_narrowed_without_loss(source, tmp_path):
     loaded = [node.operands[1].value for node in graphrt.load(written).nodes[:3]]
     np.testing.assert_array_equal(loaded, f32([exact, inexact, exact]), strict=True)
     assert sum(line.startswith("- {op: ") and line.endswith("}") for line in written.read_text().splitlines()) == 4
+
+
+@pytest.mark.parametrize("size", [2, 40])
+def test_a_compact_graph_loads_back_equal(size, tmp_path):
+    graph = compacted(graphrt.Graph({"y": ops.Add()(Input("x", [size]), np.arange(size, dtype=np.float32))}))
+    write_compactly(graph, tmp_path / "g.yaml", {})
+    assert graphrt.load(tmp_path / "g.yaml") == graph
 
 
 def test_a_graph_without_a_parameters_node_is_refused(source, tmp_path):
