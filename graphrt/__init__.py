@@ -16,9 +16,12 @@ if TYPE_CHECKING:
     from graphrt.graph import Graph
     from graphrt.model import Model, compile
     from graphrt.op import Node, Op
+    from graphrt.quantizing.report import AgreementError, Quantization
+    from graphrt.quantizing.search import quantize
     from graphrt.tensor import Constant, Input, Tensor
 
 __all__ = [
+    "AgreementError",
     "BackendError",
     "Constant",
     "Detections",
@@ -33,11 +36,13 @@ __all__ = [
     "Network",
     "Node",
     "Op",
+    "Quantization",
     "Tensor",
     "Unknown",
     "compile",
     "load",
     "ops",
+    "quantize",
 ]
 
 # Imported on first use, so that `graphrt --help` does not wait for NumPy.
@@ -50,6 +55,8 @@ _HOMES = {
     "graph": ("Graph",),
     "model": ("Model", "compile"),
     "op": ("Node", "Op"),
+    "quantizing.report": ("AgreementError", "Quantization"),
+    "quantizing.search": ("quantize",),
     "tensor": ("Constant", "Input", "Tensor"),
 }
 

@@ -17,6 +17,7 @@ from graphrt.cli.inspect import inspect
 from graphrt.cli.models import models
 from graphrt.cli.ops import ops
 from graphrt.cli.profile import profile
+from graphrt.cli.quantize import quantize
 from graphrt.cli.reporting import debug_option
 from graphrt.cli.run import run
 from graphrt.cli.streams import guard_standard_streams
@@ -31,7 +32,7 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[run, evaluate, init, models, inspect, compare, backends, ops, convert, profile, bench, warmup],
+    commands=[run, evaluate, init, models, inspect, compare, backends, ops, convert, quantize, profile, bench, warmup],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="graphrt")
