@@ -67,16 +67,14 @@ def notes_for_onnx(file: GraphFile, description: Description) -> dict[str, str]:
 
 
 def _graph_to_write(description: Description, set_by_parameters: Collection[str]) -> Graph:
-    """Its outputs are the graph's own, except any that need a node which is not supported: a detector runs without."""
+    """With the results among its outputs, and without any output that needs a node which is not supported."""
     source = description.graph
     results = {name: source.tensor(name) for name in description.detections.tensors()}
     refuse_missing(results.values())
-    outputs = {name: tensor for name, tensor in source.outputs.items() if not is_missing(tensor)} or results
+    outputs = {name: tensor for name, tensor in source.outputs.items() if not is_missing(tensor)}
     # With every tensor kept for now, names that were numbered to be unique keep their numbers.
     whole = Graph(outputs | results, inputs=source.inputs.values(), keep=source.tensor_names)
-    graph = _planned_for(description.picture, compacted(whole, set_by_parameters))
-    kept = graph.outputs.values()
-    return Graph({name: graph.outputs[name] for name in outputs}, inputs=graph.inputs.values(), keep=kept)
+    return _planned_for(description.picture, compacted(whole, set_by_parameters))
 
 
 def _planned_for(picture: PictureInput, graph: Graph) -> Graph:

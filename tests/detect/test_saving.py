@@ -188,6 +188,7 @@ def test_a_bare_export(export, tmp_path):
     model = SHARED / "exports" / export / "model.onnx"
     written = write(model, tmp_path / "d.yaml")
     assert "AGPL" in GraphFile(written, None).document["about"]["licence"]
+    assert ("output1" in graphrt.load(written).outputs) == (export == "segment")  # A converted file needs the maps.
     assert_alike(written, model, conf=0.001, iou=0.4, max_det=7)
 
 

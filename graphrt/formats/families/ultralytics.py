@@ -94,6 +94,8 @@ def describe(network: Network, *, has_objectness: bool | None = None) -> Section
             sections["detections"]["drop_repeats"] = True
     else:
         sections = _decoded(network, export, boxes_are_fractions)
+        if export.prototypes:  # Or the graph, once converted, would give no masks.
+            sections["outputs"].append(export.prototypes)
     sections["detections"] |= _extras(export, sections["detections"]["boxes"]["tensor"], points_are_fractions)
 
     job = f"an Ultralytics {'RT-DETR' if export.is_detr else 'YOLO'} {export.task} model"

@@ -67,7 +67,8 @@ def test_any_rotated_suppression(rng, iou, agnostic, nms_top_k, keep_top_k):
     limits = {"nms_top_k": nms_top_k, "keep_top_k": keep_top_k, "score_threshold": 0.5}
     op = ops.GaussianNMS(iou_threshold=iou, class_agnostic=agnostic, **limits)
     scores = rng.random((2, 30, 3), np.float32)
-    assert_written_alike(*graph_of(op, boxes_of(rng, 2, 30), scores, None, normal(rng, 2, 30, 2)))
+    boxes = boxes_of(rng, 2, 30) + f32([0, 0, 7, 7])  # Between boxes without area, rounding decides.
+    assert_written_alike(*graph_of(op, boxes, scores, None, normal(rng, 2, 30, 2)))
 
 
 def test_batch_size_and_classes_stay_open():
