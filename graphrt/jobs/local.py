@@ -8,7 +8,7 @@ from graphrt.jobs.work import Result, Work
 
 
 class LocalRunner:
-    """Pictures run side by side, one on each core. A video's frames run in turn, each as soon as it is there."""
+    """Picture files run side by side, one on each core. Other frames run in turn, each as soon as it is there."""
 
     def __init__(self, work: Work) -> None:
         self._work = work
@@ -16,10 +16,10 @@ class LocalRunner:
         self.decodes_here = not work.detector._shares_cores
 
     def map(self, frames: Iterable[Frame | Failure]) -> Iterator[Result | Failure]:
-        for are_pictures, run_of_frames in itertools.groupby(frames, _is_picture):
+        for are_pictures, run_of_frames in itertools.groupby(frames, _is_picture_file):
             each = self._work.detector._side_by_side if are_pictures else map
             yield from each(self._work.process, run_of_frames)
 
 
-def _is_picture(frame: Frame | Failure) -> bool:
-    return not frame.source.is_video if isinstance(frame, Failure) else frame.number is None
+def _is_picture_file(frame: Frame | Failure) -> bool:
+    return not (frame.source.is_video or frame.source.is_live)

@@ -30,7 +30,7 @@ def as_array(declared: Input, given: ArrayLike) -> Array:
         raise InputError(message)
     with np.errstate(over="ignore"):
         converted = array.astype(dtype, order="C")
-    if dtype.kind != "f" and not np.array_equal(converted, array):
+    if dtype.kind != "f" and array.dtype != dtype and not np.array_equal(converted, array):
         raise InputError(f"{message}, and its values do not fit")
     return converted
 

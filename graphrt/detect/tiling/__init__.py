@@ -12,7 +12,7 @@ import numpy as np
 from graphrt.detect.detections import Detections
 from graphrt.detect.tiling.merging import merged, unresolved_boxes
 from graphrt.detect.tiling.rows import moved
-from graphrt.detect.tiling.sightings import Sightings
+from graphrt.detect.tiling.sightings import Collector, Sightings
 from graphrt.detect.tiling.views import second_looks, tiles
 from graphrt.runtime.sharing import side_by_side
 from graphrt.tensor import Array
@@ -20,15 +20,17 @@ from graphrt.tensor import Array
 
 def detect_in_tiles(detect: Callable[[Array], Detections], pixels: Array, tile: int, threads: int) -> Detections:
     height, width = pixels.shape[:2]
-    look = partial(_look, detect, pixels)
-    grid = tiles(width, height, tile)
-    in_grid = list(side_by_side(look, grid, threads))
-    sightings = Sightings(tile, grid, in_grid)
+    collector = Collector(tile, width, height)
 
-    closer = second_looks(unresolved_boxes(sightings), width, height, tile, most=len(grid))
-    further = np.vstack([[0, 0, width, height], closer])
-    sightings.add(further, list(side_by_side(look, further, threads)))
-    return merged(sightings)
+    def look_at(views: Array) -> Sightings:
+        for view, found in zip(views, side_by_side(partial(_look, detect, pixels), views, threads), strict=True):
+            collector.add(view, found)
+        return collector.sightings()
+
+    grid = tiles(width, height, tile)
+    unresolved = unresolved_boxes(look_at(grid))
+    closer = second_looks(unresolved, width, height, tile, most=len(grid))
+    return merged(look_at(np.vstack([[0, 0, width, height], closer])))
 
 
 def _look(detect: Callable[[Array], Detections], pixels: Array, view: Array) -> Detections:

@@ -8,16 +8,11 @@ from collections import defaultdict
 import numpy as np
 
 from graphrt.detect.detections import Detections
-from graphrt.detect.tiling.overlaps import areas, intersection
 from graphrt.detect.tiling.rows import around_each, concatenated, stitched
-from graphrt.detect.tiling.sightings import Sightings
+from graphrt.detect.tiling.sightings import Sightings, counts_for
 from graphrt.detect.tiling.views import lies_clear, sides
 from graphrt.tensor import Array
 
-_LEAST_SCORE_RATIO = 0.3
-"""A sighting says nothing about one that is much surer. Otherwise a low `conf` would spoil the good boxes."""
-_LEAST_SHARE_IN_VIEW = 0.8
-"""A view that shows less of an object has cut it, wherever the box ends that was found there."""
 _TELLING_VIEW_SIZE = 4
 """A detector misses little in a view that is at most so many times as large as the object."""
 
@@ -26,40 +21,19 @@ def unresolved_boxes(sightings: Sightings) -> Array:
     """Around the objects that no view shows whole, the surest first."""
     found = sightings.found
     scores = found.confidence.tolist()
-    groups = _fragment_groups(sightings, _are_cut(sightings))
+    groups = _fragment_groups(sightings)
     groups.sort(key=lambda rows: -max(scores[row] for row in rows))
     return around_each(found.xyxy, groups)
 
 
 def merged(sightings: Sightings) -> Detections:
-    is_cut = _are_cut(sightings)
-    groups = _credible(sightings, is_cut, _fragment_groups(sightings, is_cut))
-    wholes = _whole_objects(sightings, is_cut, stitched_rows={row for rows in groups for row in rows})
+    groups = _credible(sightings, _fragment_groups(sightings))
+    wholes = _whole_objects(sightings, stitched_rows={row for rows in groups for row in rows})
     objects = concatenated([wholes, stitched(sightings.found, groups)])
     return objects[np.argsort(-objects.confidence, kind="stable")]
 
 
-def _counts_for(score: float, other_score: float) -> bool:
-    return score >= _LEAST_SCORE_RATIO * other_score
-
-
-def _are_cut(sightings: Sightings) -> list[bool]:
-    found = sightings.found
-    views = sightings.views[sightings.view_of]
-    is_cut = ~lies_clear(found.xyxy, views, found.width, found.height)
-    pairs = np.array([link[:2] for link in sightings.links], np.int64).reshape(-1, 2)
-    rows, partners = np.vstack([pairs, pairs[:, ::-1]]).T
-    # A rotated box may reach out of the picture, where no view shows it.
-    boxes = intersection(found.xyxy[partners], np.array([0, 0, found.width, found.height]))
-    reaches_out = areas(intersection(boxes, views[rows])) < _LEAST_SHARE_IN_VIEW * areas(boxes)
-    is_believed = found.confidence[partners] >= _LEAST_SCORE_RATIO * found.confidence[rows]
-    is_cut[rows[reaches_out & is_believed]] = True
-    is_cut &= np.isfinite(found.xyxy).all(axis=1)  # A box that is not a number is passed on, to be reported.
-    are_cut: list[bool] = is_cut.tolist()
-    return are_cut
-
-
-def _whole_objects(sightings: Sightings, is_cut: list[bool], stitched_rows: set[int]) -> Detections:
+def _whole_objects(sightings: Sightings, stitched_rows: set[int]) -> Detections:
     """Of each object's whole sightings, the best."""
     found = sightings.found
     rivals = defaultdict(list)
@@ -71,35 +45,37 @@ def _whole_objects(sightings: Sightings, is_cut: list[bool], stitched_rows: set[
     merits = found.confidence / np.sqrt(scales[sightings.view_of])
     reported = set(stitched_rows)
     for row in np.argsort(-merits, kind="stable").tolist():
-        if not is_cut[row] and reported.isdisjoint(rivals[row]):
+        if not sightings.is_cut[row] and reported.isdisjoint(rivals[row]):
             reported.add(row)
     return found[np.array(sorted(reported - stitched_rows), np.int64)]
 
 
-def _fragment_groups(sightings: Sightings, is_cut: list[bool]) -> list[list[int]]:
+def _fragment_groups(sightings: Sightings) -> list[list[int]]:
     """For each object that no view shows whole, the rows of its fragments."""
     scores = sightings.found.confidence.tolist()
     view_of = sightings.view_of.tolist()
-    group_of = {row: [row] for row in np.flatnonzero(is_cut).tolist()}
+    group_of = {row: [row] for row in np.flatnonzero(sightings.is_cut).tolist()}
     for first, second, _ in sightings.links:
         for row, partner in ((first, second), (second, first)):
-            if not is_cut[partner] and _counts_for(scores[partner], scores[row]):
+            if not sightings.is_cut[partner] and counts_for(scores[partner], scores[row]):
                 group_of.pop(row, None)
 
     for first, second, _ in sorted(sightings.links, key=lambda link: -link.strength):
-        if first in group_of and second in group_of and _counts_for(*sorted([scores[first], scores[second]])):
+        if first in group_of and second in group_of and counts_for(*sorted([scores[first], scores[second]])):
             joined = group_of[first] + group_of[second]
             if len({view_of[row] for row in joined}) == len(joined):  # Two in one view are of two objects.
                 group_of |= dict.fromkeys(joined, joined)
     return [rows for row, rows in group_of.items() if row == rows[0]]
 
 
-def _credible(sightings: Sightings, is_cut: list[bool], groups: list[list[int]]) -> list[list[int]]:
+def _credible(sightings: Sightings, groups: list[list[int]]) -> list[list[int]]:
     """Without the pieces of a whole object, and without what only looked like an object when it was cut."""
     found = sightings.found
     scores = found.confidence.tolist()
     pieces = {
-        inner for inner, outer in sightings.inside if not is_cut[outer] and _counts_for(scores[outer], scores[inner])
+        inner
+        for inner, outer in sightings.inside
+        if not sightings.is_cut[outer] and counts_for(scores[outer], scores[inner])
     }
     groups = [rows for rows in groups if not pieces.issuperset(rows)]
 
