@@ -31,6 +31,7 @@ _STEPS = {
     "add_dot_products",
     "add_four_outer_products",
     "add_four_dot_products",
+    "add_two_steps",
 }
 """A kernel that reaches one of these primitives has a hot loop."""
 _MULTIPLY_ADD = re.compile(r"\t(fmla|sdot|smlal)2?\tv\d+\.4s")

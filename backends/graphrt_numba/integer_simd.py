@@ -48,7 +48,8 @@ class Dot(IntEnum):
     """Four 8-bit inputs by four int8 weights: VNNI's `vpdpbusd` or NEON's `sdot`, which are exact, or `vpmaddubsw`,
     which saturates unless the first two products, and the last two, add up to an int16."""
     OCTETS = 8
-    """Two steps of `vpmaddubsw`, which `add_octet_products` adds while they are int16. That saves a `vpmaddwd`."""
+    """Two steps of `vpmaddubsw`, which `add_two_steps` adds while they are int16, to save a `vpmaddwd`. Products 0, 1,
+    4 and 5 must add up to an int16, and so must the other four."""
 
 
 QUAD_INPUT_FLIP = 128 if IS_ARM else 0
@@ -56,6 +57,9 @@ QUAD_INPUT_FLIP = 128 if IS_ARM else 0
 
 PAIR_WEIGHTS_ARE_ADJACENT = IS_X86
 """Otherwise a register has the first weights of all its lanes, and then the second ones."""
+
+STEP_BYTES = 16
+"""The inputs of one step of four rows."""
 
 ROUNDER = 1.5 * 2**23
 """The last bit of a float32 near this is worth 1, so adding it to a small number rounds that."""
@@ -89,11 +93,8 @@ def add_four_dot_products(sums: IntVec, dot: Dot, rows: tuple[Bytes, ...], index
 
 
 @primitive
-def add_octet_products(sums: IntVec, rows: tuple[Bytes, ...], distance: int, weights: Floats) -> IntVec:
-    """The QUADS at `rows[r]`, and those `distance` further on, whose weights follow.
-
-    Products 0, 1, 4 and 5 must add up to an int16, and so must the other four.
-    """
+def add_two_steps(sums: IntVec, dot: Dot, inputs: Bytes, weights: Floats) -> IntVec:
+    """`add_dot_products` twice, for a tile of four rows whose inputs are as `round_to_steps` stores them."""
 
 
 @primitive

@@ -1,15 +1,24 @@
 """Exact sums of 8-bit products, by the best instruction that this CPU has."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils
 
 from graphrt_numba import integer_simd
-from graphrt_numba.integer_simd import Dot
+from graphrt_numba.integer_simd import STEP_BYTES, Dot
 from graphrt_numba.native.cpu import HAS_EXACT_QUADS, HAS_SATURATING_QUADS, IS_ARM, IS_X86, LANES, has_feature
 from graphrt_numba.native.lowering import neon_steps
-from graphrt_numba.native.lowering.intrinsics import Tile, Value, call_named, lowers, lowers_lanewise, math_function
+from graphrt_numba.native.lowering.intrinsics import (
+    Tile,
+    Value,
+    call_named,
+    lowers,
+    lowers_lanewise,
+    math_function,
+    strided_addresses,
+)
 from graphrt_numba.native.lowering.pieces import piece_of, piecewise, x86
 from graphrt_numba.native.vector_types import I32, I64, INT_REGISTER, REGISTER, IntVecType, VecType, broadcast, shuffle
 
@@ -83,29 +92,40 @@ def _add_pairs(builder: Any, sums: Value, word: Value, weights: Value) -> Value:
     return sums
 
 
-def _is_quads(builder: Any, dot: Value) -> Value:
-    """`dot` is compiled in, so LLVM drops the code of the other one."""
-    return builder.icmp_signed("==", dot, I64(int(Dot.QUADS)))
+def _is(builder: Any, dot: Value, kind: Dot) -> Value:
+    """`dot` is compiled in, so LLVM drops the code of the others."""
+    return builder.icmp_signed("==", dot, I64(int(kind)))
 
 
 def _add_neon_steps(
-    builder: Any, steps: int, sums: Tile, dot: Value, rows: Tile, index: Value, weights: Value
+    builder: Any,
+    steps: int,
+    sums: Tile,
+    dot: Value,
+    inputs: Sequence[Value],
+    index: Value,
+    weights: Value,
+    is_interleaved: bool = False,
 ) -> list[Value]:
+    def add_by(instructions: Sequence[str]) -> list[Value]:
+        return neon_steps.add_steps(builder, instructions, steps, sums, inputs, index, weights, is_interleaved)
+
     if not HAS_EXACT_QUADS:
-        return neon_steps.add_steps(builder, neon_steps.SMLAL, steps, sums, rows, index, weights)
+        return add_by(neon_steps.SMLAL)
     result = cgutils.alloca_once(builder, ir.ArrayType(INT_REGISTER, len(sums)))
-    with builder.if_else(_is_quads(builder, dot)) as branches:
+    with builder.if_else(_is(builder, dot, Dot.QUADS)) as branches:
         for branch, instructions in zip(branches, (neon_steps.SDOT, neon_steps.SMLAL)):
             with branch:
-                new_sums = neon_steps.add_steps(builder, instructions, steps, sums, rows, index, weights)
-                builder.store(cgutils.pack_array(builder, new_sums), result)
+                builder.store(cgutils.pack_array(builder, add_by(instructions)), result)
     return list(cgutils.unpack_tuple(builder, builder.load(result)))
 
 
-def _add_dot_products(builder: Any, sums: Tile, dot: Value, rows: Tile, index: Value, weights: Value) -> list[Value]:
+def _add_dot_products(
+    builder: Any, sums: Tile, dot: Value, rows: Sequence[Value], index: Value, weights: Value
+) -> list[Value]:
     if neon_steps.IS_USABLE:
         return _add_neon_steps(builder, 1, sums, dot, rows, index, weights)
-    is_quads = _is_quads(builder, dot)
+    is_quads = _is(builder, dot, Dot.QUADS)
     panel = [_load_register(builder, weights, vector) for vector in range(sums.kind.vectors)]
     old_sums = iter(sums)
     new_sums: list[Value] = []
@@ -143,20 +163,31 @@ def _x86_octets(builder: Any, sums: Value, *factors: Value) -> Value:
     return builder.add(sums, x86(builder, "pmaddwd", 32, builder.add(first, second), piece_of(16)(1)))
 
 
-@lowers(integer_simd.add_octet_products, lambda sums, *others: sums)
-def _add_octet_products(builder: Any, sums: Tile, rows: Tile, distance: Value, weights: Value) -> list[Value]:
-    if not HAS_SATURATING_QUADS:
-        return list(sums)  # No kernel is compiled for OCTETS, so this is in a branch that is dropped.
+def _add_octets(builder: Any, sums: Tile, rows: Sequence[Value], weights: Value) -> list[Value]:
     vectors = sums.kind.vectors
     panel = [_load_register(builder, weights, vector) for vector in range(2 * vectors)]
     old_sums = iter(sums)
     new_sums = []
     for row in rows:
-        first, second = (broadcast(builder, _load_word(builder, row, index)) for index in (I64(0), distance))
+        first, second = (broadcast(builder, _load_word(builder, row, I64(index))) for index in (0, STEP_BYTES))
         for vector in range(vectors):
             factors = first, panel[vector], second, panel[vectors + vector]
             new_sums.append(piecewise(builder, _x86_octets, next(old_sums), *factors))
     return new_sums
+
+
+@lowers(integer_simd.add_two_steps, lambda sums, *others: sums)
+def _add_two_steps(builder: Any, sums: Tile, dot: Value, inputs: Value, weights: Value) -> list[Value]:
+    if neon_steps.IS_USABLE:
+        steps = strided_addresses(builder, inputs, I64(STEP_BYTES), 2)
+        return _add_neon_steps(builder, 2, sums, dot, steps, I64(0), weights, is_interleaved=True)
+    rows = strided_addresses(builder, inputs, I64(4), sums.kind.rows)
+    octets = _add_octets(builder, sums, rows, weights) if HAS_SATURATING_QUADS else list(sums)
+    for step in range(2):
+        its_weights = _register_at(builder, weights, step * sums.kind.vectors)
+        sums[:] = _add_dot_products(builder, sums, dot, rows, I64(step * STEP_BYTES), its_weights)
+    is_octets = _is(builder, dot, Dot.OCTETS)
+    return [builder.select(is_octets, *either) for either in zip(octets, sums)]
 
 
 def exact_fma(builder: Any, *operands: Value) -> Value:

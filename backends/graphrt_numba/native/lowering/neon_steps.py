@@ -39,46 +39,59 @@ def _load(operand: int, size: str, pointer: int, offset: str) -> str:
     return f"ldr ${{{operand}:{size}}}, [${pointer}, {offset}]"
 
 
-def _assembly(instructions: Sequence[str], rows: int, columns: int, steps: int) -> str:
+def _assembly(instructions: Sequence[str], rows: int, columns: int, steps: int, is_interleaved: bool) -> str:
+    registers = steps if is_interleaved else rows
     operands = itertools.count()  # In the order of the constraints in `add_steps`.
     sums = [next(operands) for _ in range(rows * columns)]
-    inputs = [next(operands) for _ in range(rows)]
+    inputs = [next(operands) for _ in range(registers)]
     weights = [next(operands) for _ in range(2)]
-    row_pointers = [next(operands) for _ in range(rows)]
+    input_pointers = [next(operands) for _ in range(registers)]
     offset = next(operands)
     weight_pointer = next(operands)
 
     turns = range(steps * columns)
     weight_loads = [_load(weights[turn % 2], "q", weight_pointer, f"#{turn * _REGISTER_BYTES}") for turn in turns]
-    input_loads = [_load(x, "s" if steps == 1 else "q", row, f"${offset}") for x, row in zip(inputs, row_pointers)]
+    size = "s" if steps == 1 else "q"
+    input_loads = [_load(x, size, pointer, f"${offset}") for x, pointer in zip(inputs, input_pointers)]
     first_loads = [weight_loads[0], *input_loads]
     lines = first_loads[:_LOADS_AHEAD]
     waiting = first_loads[_LOADS_AHEAD:]
     for turn in turns:
-        lane, column = divmod(turn, columns)
-        names = {"w": f"${weights[turn % 2]}", "lane": lane, "low_half": 2 * lane, "high_half": 2 * lane + 1}
+        step, column = divmod(turn, columns)
         waiting += weight_loads[turn + 1 : turn + 2]
         for instruction in instructions:
-            for total, x in zip(sums[column::columns], inputs):
-                lines.append(instruction.format(sums=f"${total}", x=f"${x}", **names))
+            for row, total in enumerate(sums[column::columns]):
+                x, lane = (inputs[step], row) if is_interleaved else (inputs[row], step)
+                lanes = {"lane": lane, "low_half": 2 * lane, "high_half": 2 * lane + 1}
+                lines.append(instruction.format(sums=f"${total}", w=f"${weights[turn % 2]}", x=f"${x}", **lanes))
                 if waiting:
                     lines.append(waiting.pop(0))
     return "\n".join(lines)
 
 
 def add_steps(
-    builder: Any, instructions: Sequence[str], steps: int, tile: Tile, rows: Tile, offset: Value, weights: Value
+    builder: Any,
+    instructions: Sequence[str],
+    steps: int,
+    tile: Tile,
+    inputs: Sequence[Value],
+    offset: Value,
+    weights: Value,
+    is_interleaved: bool = False,
 ) -> list[Value]:
-    """One step or four, whose inputs start `offset` bytes into each row."""
+    """One step or four, whose inputs start `offset` bytes after a pointer for each row.
+
+    If the inputs of four rows are *interleaved*, there is a pointer for each step instead, and a lane for each row.
+    """
     binding.initialize_native_asmparser()
     # "w" is any vector register, and "x" one of the first 16, which is where `smlal` can take a lane from.
     input_constraint = "=&x" if instructions is SMLAL else "=&w"
-    outputs = ["=&w"] * len(tile) + [input_constraint] * len(rows) + ["=&w"] * 2
-    addresses = [*rows, offset, weights]
+    outputs = ["=&w"] * len(tile) + [input_constraint] * len(inputs) + ["=&w"] * 2
+    addresses = [*inputs, offset, weights]
     same_as_outputs = [str(number) for number in range(len(tile))]
     constraints = ",".join([*outputs, *["r"] * len(addresses), *same_as_outputs, "~{memory}"])
     operands = [*addresses, *tile]
     prototype = ir.FunctionType(ir.LiteralStructType([tile[0].type] * len(outputs)), [each.type for each in operands])
-    text = _assembly(instructions, len(rows), tile.kind.vectors, steps)
+    text = _assembly(instructions, tile.kind.rows, tile.kind.vectors, steps, is_interleaved)
     results = builder.asm(prototype, text, constraints, operands, side_effect=False)
     return [builder.extract_value(results, number) for number in range(len(tile))]

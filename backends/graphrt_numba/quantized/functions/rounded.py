@@ -11,7 +11,7 @@ from graphrt.backend.params.sliding import ConvolutionParams
 from graphrt.passes.nodes import required_input
 from graphrt.tensor import FLOAT, Array
 from graphrt_numba.function import NativeFunction, Place
-from graphrt_numba.integer_simd import QUAD_INPUT_FLIP, ROUNDER, VECTOR_BYTES, Dot
+from graphrt_numba.integer_simd import QUAD_INPUT_FLIP, ROUNDER, STEP_BYTES, VECTOR_BYTES, Dot
 from graphrt_numba.layers.functions.patches import conv_patches, runs_of
 from graphrt_numba.layers.fused import ChannelsLast, Rounding
 from graphrt_numba.layers.kernels.activations import Epilogue
@@ -22,7 +22,6 @@ from graphrt_numba.quantized.functions.filters import aligned_table, as_words
 from graphrt_numba.quantized.kernels.rounded import (
     ROUNDED_TILE_COSTS,
     RUN_MULTIPLE,
-    STEP_BYTES,
     TILE_PIXELS,
     RoundingFilters,
     convolve_rounded,

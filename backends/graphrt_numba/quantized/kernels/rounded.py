@@ -20,10 +20,9 @@ from graphrt_numba.common.kernels.vectors import copy_rows
 from graphrt_numba.integer_simd import (
     HAS_EXACT_QUADS,
     HAS_SATURATING_QUADS,
+    STEP_BYTES,
     Dot,
-    IntVec,
-    add_dot_products,
-    add_octet_products,
+    add_two_steps,
     exact_fma,
     load_sums,
     round_to_steps,
@@ -58,7 +57,6 @@ from graphrt_numba.simd import (
 )
 
 TILE_PIXELS = 4
-STEP_BYTES = 4 * TILE_PIXELS
 RUN_MULTIPLE = 8
 
 if REGISTERS > 16:
@@ -83,6 +81,7 @@ class RoundingFilters(NamedTuple):
     """This and the next are for `round_to_steps`, with a value for each input of a patch whose runs are filled up."""
     offsets: Floats
     steps: int
+    """An even number."""
     weights: Floats
     """Words: [panel, step, width]"""
     starts: Int32s
@@ -129,22 +128,6 @@ def _stage(tile: Vec, dot: Dot, staged: Bytes, x: Patches, first: int, stop: int
             offsets += filled
 
 
-@inline
-def _add_products(tile: Vec, sums: IntVec, dot: Dot, staged: Bytes, steps: int, weights: Floats) -> IntVec:
-    """All the steps of one tile. Their number is even."""
-    width = width_of(tile)
-    for _ in range(steps // 2):
-        rows = (staged, staged + 4, staged + 8, staged + 12)
-        if dot == Dot.OCTETS:
-            sums = add_octet_products(sums, rows, STEP_BYTES, weights)
-        else:
-            sums = add_dot_products(sums, dot, rows, 0, weights)
-            sums = add_dot_products(sums, dot, rows, STEP_BYTES, weights + width)
-        staged += 2 * STEP_BYTES
-        weights += 2 * width
-    return sums
-
-
 @outlined
 def _multiply(
     tile: Vec,
@@ -163,7 +146,8 @@ def _multiply(
     residual = epilogue.residual
     for _ in range(tiles):
         sums = load_sums(tile, filters.starts + panel * width)
-        sums = _add_products(tile, sums, dot, staged, filters.steps, weights)
+        for step in range(0, filters.steps, 2):
+            sums = add_two_steps(sums, dot, staged + step * STEP_BYTES, weights + step * width)
         multipliers = load_tile(tile, filters.multipliers + panel * width, 0)
         results = exact_fma(sums_as_floats(sums), multipliers, load_tile(tile, filters.bias + panel * width, 0))
         if epilogue.adds_first:
