@@ -144,15 +144,11 @@ class Tensor:
     # An array on the left then leaves the operator to the tensor.
     __array_ufunc__ = None
 
-    if not TYPE_CHECKING:  # Type checkers would take a tensor for an array.
-
-        def __array__(self, dtype=None, copy=None):
-            """Unless objects are asked for, NumPy must not take it for one number: `np.mean(x)` would be `x / 1`."""
-            if dtype != np.dtype(object):
-                raise TypeError(f"the tensor {self} is no array; use graphrt.ops on it, not NumPy's functions")
-            holder = np.empty((), object)
-            holder[()] = self
-            return holder
+    def __array_function__(self, function: Any, types: object, arguments: object, keywords: object) -> Shape:
+        """NumPy must not take it for one number, or `np.mean(x)` would be `x / 1`."""
+        if function is not np.shape:
+            raise TypeError(f"the tensor {self} is no array; use graphrt.ops on it, not np.{function.__name__}")
+        return self.shape
 
 
 class Condition(Tensor):

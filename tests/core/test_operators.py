@@ -163,10 +163,10 @@ def test_what_tensors_did_without_operators_stays():
     assert X and X * 2 and ops.Greater()(X, X)
     assert (X == X, X == +X, X != 0, {X: 1}[X], X in [WHOLE, X]) == (True, False, True, 1, True)
     assert not isinstance(X, Iterable)
-    for use in (list, len, reversed, lambda x: 1 in x, np.asarray, np.exp, np.mean, lambda x: np.dot(x, [1, 2])):
+    for use in (list, len, reversed, lambda x: 1 in x, np.exp, np.mean, lambda x: np.dot(x, [1, 2])):
         with pytest.raises(TypeError):
             use(X)
-    assert np.array([X, WHOLE], object).tolist() == [X, WHOLE]
+    assert np.array([X, WHOLE]).tolist() == [X, WHOLE]
     assert np.shape(WHOLE) == (4,)
     with pytest.raises(GraphError, match="a constant holds numbers"):
         Constant([WHOLE, WHOLE])
