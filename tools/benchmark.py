@@ -5,7 +5,7 @@ import os
 from importlib import import_module
 from pathlib import Path
 
-SUITES = ("networks", "quantized", "tflite", "pipelines", "nodes", "scaling", "startup")
+SUITES = ("networks", "quantized", "quantizing", "tflite", "pipelines", "nodes", "scaling", "startup")
 ON_REQUEST = ("opencl", "ultralytics_predict")
 """These need an OpenCL device, and PyTorch."""
 
