@@ -1,5 +1,6 @@
 """A detector as the subject: it is calibrated on pictures, and checked by its detections."""
 
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
@@ -29,7 +30,10 @@ from graphrt.quantizing.samples import Inputs, Pictures
 from graphrt.quantizing.subject import HELD_BACK_EVERY, Subject, size_of
 from graphrt.tensor import Array
 
+log = logging.getLogger("graphrt")
+
 _LONGEST_HELD_SIDE = 1280
+_ENOUGH_DETECTIONS = 5
 
 
 class DetectorSubject(Subject[Array]):
@@ -62,13 +66,14 @@ class DetectorSubject(Subject[Array]):
 
     def calibration_inputs(self) -> Iterator[Inputs]:
         yield from super().calibration_inputs()
-        if self._counts[True] < 2:
-            found_in = "only one" if self._counts[True] else "none"
+        if not self._counts[True]:
             raise InputError(
-                f"the model detects something in {found_in} of the {sum(self._counts.values())} pictures, but "
-                "calibrating and checking need at least two; give pictures of what it is to find, or lower --conf"
+                f"none of the {self._counts[False]} pictures has a detection, so nothing could be checked; "
+                "give pictures of what the model is to find, or lower --conf"
             )
         found = [self._float(picture) for picture in self.held_back]
+        if (count := sum(map(len, found))) < _ENOUGH_DETECTIONS:
+            log.warning("The check rests on only %d detection(s); more pictures with objects make it surer", count)
         self._lower_conf = _half_threshold(self._description, found)
         lower = [self._float(picture, conf=self._lower_conf) for picture in self.held_back]
         self._expected = list(zip(found, lower))
@@ -77,7 +82,7 @@ class DetectorSubject(Subject[Array]):
         """Pictures with and without detections are shared out apart, so that both stages get some of the former."""
         has_detections = len(self._float(sample)) > 0
         self._counts[has_detections] += 1
-        turn = 2 if has_detections else 0
+        turn = 1 if has_detections else 0
         if self._counts[has_detections] % HELD_BACK_EVERY != turn:
             return False
         longest = max(_LONGEST_HELD_SIDE, 2 * max(self._description.picture.prepare.size))

@@ -1,5 +1,6 @@
 """Gets a float graph ready: norms, scales and Pads go into its layers, whose weights can then be rounded."""
 
+import logging
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import NamedTuple, NoReturn
@@ -18,6 +19,8 @@ from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt.passes.simplify import simplify
 from graphrt.plan import Options
 from graphrt.quantizing.layers import Layer, find_layers, has_weights
+
+log = logging.getLogger("graphrt")
 
 _SMALL_BYTES = 256
 
@@ -81,6 +84,11 @@ def _no_subgraphs(graph: Graph) -> NoReturn:
 
 
 def _refuse_quantized(graph: Graph, place: str | None) -> None:
-    for node in filter(has_weights, graph.nodes):
-        if isinstance(node.operands[1], Dequantized):
-            raise GraphError(f"is quantised already, as its layer {node.name!r} shows; give the float model", place)
+    """A model of which only the weights are 8-bit can still gain speed."""
+    rounded = [node for node in graph.nodes if has_weights(node) and isinstance(node.operands[1], Dequantized)]
+    if not rounded:
+        return
+    inputs = Graph({str(at): node.operands[0] for at, node in enumerate(rounded)})
+    if any(isinstance(node.op, ops.QuantizeLinear) for node in inputs.nodes):
+        raise GraphError("is quantised already; give the float model that it was made from", place)
+    log.warning("The model's weights are 8-bit already, so it will not get much smaller")
