@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from graphrt import ops
 from graphrt.graph import Graph
 from graphrt.model import Model
 from graphrt.tensor import Array
@@ -15,6 +16,8 @@ Reference: TypeAlias = Mapping[str, Array]
 
 _WIDEST_TABLE = 31
 """A matrix of up to so many columns is taken for a table, such as of boxes and scores."""
+_SHARE_NEAR_HALFWAY = 1e-3
+"""Of a tensor's values, the most whose level the last bits of a float can change."""
 
 
 class Difference(NamedTuple):
@@ -109,7 +112,20 @@ def _difference(graph: Graph, name: str, array: Array, expected: Array) -> Diffe
     node = graph.tensor(name).node
     if node is None:
         return Difference(tensor=name, layer=name, op="input", error=error, detail=detail)
+    if error and isinstance(node.op, ops.QuantizeLinear) and array.shape == expected.shape:
+        detail += _note_on_rounding(array, expected)
     return Difference(tensor=name, layer=graph.node_names[node], op=node.op.op_name, error=error, detail=detail)
+
+
+def _note_on_rounding(levels: Array, expected: Array) -> str:
+    steps = np.abs(levels.astype(np.float64) - expected)
+    count = np.count_nonzero(steps)
+    if steps.max() != 1 or count > max(1, _SHARE_NEAR_HALFWAY * steps.size):
+        return ""
+    return (
+        f"; only {count:,} of {steps.size:,} values differ, each by one level. That is rounding and no fault: "
+        "a value near halfway goes either way, and later layers then drift apart"
+    )
 
 
 def _readings(expected: Array, array: Array) -> list[tuple[Array, str]]:

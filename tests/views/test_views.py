@@ -69,6 +69,14 @@ def test_compare_with_a_dump(changes, status, message):
     assert (result.exit_code, message in result.output) == (status, True)
 
 
+@pytest.mark.parametrize(("levels", "is_rounding"), [([0, 2, 2], True), ([0, 3, 2], False), ([1, 2, 3], False)])
+def test_compare_tells_a_level_that_rounding_decides(levels, is_rounding):
+    graphrt.Graph({"q": ops.QuantizeLinear()(graphrt.Input("x", [3]), 1.0)}).save("q.yaml")
+    np.savez("dump.npz", x=np.float32([0, 1.4999999, 2]), q=np.uint8(levels))
+    result = command("compare", "q.yaml", "--against", "dump.npz", "--backend", "numpy")
+    assert (result.exit_code, "only 1 of 3 values differ" in result.output) == (1, is_rounding)
+
+
 def test_compare_between_backends(graph):
     assert json.loads(command("compare", "g.yaml", "--json").stdout)["first"] is None
 

@@ -4,18 +4,34 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from graphrt import ops
 from graphrt.backend.params.boxes import box_decode_params
+from graphrt.backend.params.priors import prior_params
 from graphrt.formats.calls import call, folded, ints, reshape, take
 from graphrt.formats.onnx.expansions.common import Inexact, add, divide, gather, multiply, subtract
 from graphrt.op import Node, Op
-from graphrt.tensor import Tensor
+from graphrt.tensor import FLOAT, Tensor
 
 
 def constant_priors(op: Op, node: Node) -> Sequence[Tensor]:
     if not (values := folded(node)):
         raise Inexact("its result is not a constant")
     return values
+
+
+def prior_box(op: ops.PriorBox | ops.PriorBoxClustered, node: Node) -> Tensor:
+    """From a line for each row and each column of cells. A table of all priors would outweigh a slim 8-bit network."""
+    params = prior_params(op, node)
+    grid = params.grid
+    x = (np.arange(grid.width, dtype=FLOAT) + grid.offset) * grid.step_x
+    y = (np.arange(grid.height, dtype=FLOAT) + grid.offset) * grid.step_y
+    centres = add(np.outer(x, [1, 0, 1, 0])[:, None], np.outer(y, [0, 1, 0, 1])[:, None, None])
+    boxes = divide(add(centres, params.cell_boxes), params.extent)
+    boxes = call(ops.Min(), call(ops.Max(), boxes, params.lowest), params.highest)
+    variances = call(ops.Expand(), params.variances, ints(*boxes.sizes))
+    return reshape(call(ops.Concat(axis=0), boxes, variances), 1, 2, -1)
 
 
 def halves(x: Tensor) -> tuple[Tensor, Tensor]:
