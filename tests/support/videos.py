@@ -6,6 +6,9 @@ from pathlib import Path
 
 import av
 import numpy as np
+from PIL import Image
+
+from graphrt.formats.zoo import locate_sample
 
 RATE = 25
 
@@ -72,3 +75,20 @@ def set_display_matrix(path, a, b, c, d):
     data = bytearray(path.read_bytes())
     struct.pack_into(">5i", data, data.rindex(b"tkhd") + 44, *(value << 16 for value in (a, b, 0, c, d)))
     path.write_bytes(data)
+
+
+def moving_codes(count):
+    """Two QR codes that pass each other: the upper goes right and the lower left, 8 pixels a frame, and then back."""
+    with Image.open(locate_sample("sample:qr_scene.png")) as scene:
+        code = np.asarray(scene.convert("RGB").crop((25, 25, 155, 155)))
+    for number in range(count):
+        left = 8 * abs((number + 40) % 80 - 40)
+        pixels = np.full((320, 464, 3), 255, np.uint8)
+        pixels[15:145, left : left + 130] = code
+        pixels[175:305, 320 - left : 450 - left] = code
+        yield pixels
+
+
+def reds(count, size=(48, 64)):
+    """Flat frames whose red is 40 + 4 x their number."""
+    return [np.full((*size, 3), (40 + 4 * number, 0, 0), np.uint8) for number in range(count)]

@@ -19,6 +19,8 @@ from graphrt.formats.files import naming_write_errors
 
 SHORT_PROBE = {"analyzeduration": "500000", "fpsprobesize": "0"}
 """FFmpeg would study five seconds of a stream before it gives the first frame."""
+_NO_PROBE = {"probesize": "32"}
+"""Of pictures in a row, the first tells all."""
 
 _MAGIC_BYTES = 12
 _SERIES_FORMATS = {b"\xff\xd8\xff": "jpeg_pipe", b"\x89PNG": "png_pipe"}
@@ -65,8 +67,10 @@ def whole_frames(source: Source, body: Incoming, stride: int) -> Iterator[Frame 
 @contextmanager
 def open_body(body: Incoming, place: str, container_format: str | None = None) -> Iterator[Any]:
     """PyAV's container. If the bytes stopped coming, that is the error, and not what FFmpeg made of the rest."""
+    container_format = container_format or _series_format(body)
+    options = _NO_PROBE if container_format else SHORT_PROBE
     try:
-        with open_video(body, place, SHORT_PROBE, format=container_format or _series_format(body)) as container:
+        with open_video(body, place, options, format=container_format) as container:
             yield container
     except FileError:
         body.raise_if_failed()
