@@ -20,7 +20,7 @@ from graphrt.tensor import Array
 
 def detect_in_tiles(detect: Callable[[Array], Detections], pixels: Array, tile: int, threads: int) -> Detections:
     height, width = pixels.shape[:2]
-    collector = Collector(tile, width, height)
+    collector = Collector(tile)
 
     def look_at(views: Array) -> Sightings:
         for view, found in zip(views, side_by_side(partial(_look, detect, pixels), views, threads), strict=True):

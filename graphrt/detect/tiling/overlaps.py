@@ -1,4 +1,4 @@
-"""How the sightings of two views overlap, counting only the region that both views show.
+"""How the boxes of two views overlap, counting only the region that both views show.
 
 There a fragment and its whole object have the same box, while a small object inside a large one does not.
 """
@@ -10,9 +10,12 @@ import numpy as np
 from graphrt.detect.tiling.views import sides
 from graphrt.tensor import Array
 
-_SAMPLES_ALONG_A_SIDE = 8
-_LEAST_UPRIGHT_SHARE = 0.3
-"""Rotated boxes are compared only if so much of the smaller of their upright boxes is in the other."""
+_LEAST_SHARE = 0.3
+"""Of the smaller box. Pairs that have less in common are left out."""
+
+_STEPS = np.linspace(-7 / 16, 7 / 16, 8)
+_SAMPLES = np.array([(1, along, across) for along in _STEPS for across in _STEPS], np.float32).T
+"""A grid of points in a rotated box. Each is a sum of its centre and its two sides, with these factors."""
 
 
 class Overlaps(NamedTuple):
@@ -27,7 +30,9 @@ class Overlaps(NamedTuple):
 
     @property
     def iou(self) -> Array:
-        return ratio(self.common, self.first_area + self.second_area - self.common)
+        union = self.first_area + self.second_area - self.common
+        ratios: Array = np.divide(self.common, union, out=np.zeros(len(union), np.float32), where=union > 0)
+        return ratios
 
 
 def intersection(boxes: Array, others: Array) -> Array:
@@ -42,27 +47,32 @@ def areas(boxes: Array) -> Array:
     return products
 
 
-def ratio(parts: Array, wholes: Array) -> Array:
-    """0 where the whole is 0."""
-    return np.divide(parts, wholes, out=np.zeros(parts.shape), where=wholes > 0)
-
-
 def of_upright(boxes: Array, others: Array, region: Array) -> Overlaps:
     boxes = intersection(boxes, region)
     others = intersection(others, region)
-    common = areas(intersection(boxes[:, None], others))
-    smaller = np.minimum(areas(boxes)[:, None], areas(others))
-    first, second = np.nonzero(common > _LEAST_UPRIGHT_SHARE * smaller)
-    return Overlaps(first, second, common[first, second], areas(boxes)[first], areas(others)[second])
+    widths = np.minimum.outer(boxes[:, 2], others[:, 2]) - np.maximum.outer(boxes[:, 0], others[:, 0])
+    heights = np.minimum.outer(boxes[:, 3], others[:, 3]) - np.maximum.outer(boxes[:, 1], others[:, 1])
+    common = np.maximum(widths, 0) * np.maximum(heights, 0)
+    box_areas = areas(boxes)
+    other_areas = areas(others)
+    first, second = np.nonzero(common > _LEAST_SHARE * np.minimum.outer(box_areas, other_areas))
+    return Overlaps(first, second, common[first, second], box_areas[first], other_areas[second])
 
 
 def of_rotated(upright: Overlaps, corners: Array, other_corners: Array, region: Array) -> Overlaps:
     """Ships moored side by side have almost the same upright box. The areas are estimated from points in each box."""
     first, second = upright.first, upright.second
-    points, weights = _samples(corners, region)
-    _, other_weights = _samples(other_corners, region)
-    common = (weights[first] * _are_inside(points[first], other_corners[second])).sum(axis=1)
+    frames = _frames(corners)
+    other_frames = _frames(other_corners)
+    weights = _sample_areas(frames, region)
+    other_weights = _sample_areas(other_frames, region)
+    common = (weights[first] * _samples_inside(frames[first], other_frames[second])).sum(axis=1)
     return Overlaps(first, second, common, weights.sum(axis=1)[first], other_weights.sum(axis=1)[second])
+
+
+def _frames(corners: Array) -> Array:
+    """[boxes, 3, (x, y)]: the centre and the two sides."""
+    return np.stack([corners.mean(axis=1), corners[:, 1] - corners[:, 0], corners[:, 3] - corners[:, 0]], axis=1)
 
 
 def _cross(a: Array, b: Array) -> Array:
@@ -70,25 +80,26 @@ def _cross(a: Array, b: Array) -> Array:
     return products
 
 
-def _frame(corners: Array) -> tuple[Array, Array, Array]:
-    """A corner of each box, and the two sides that start there."""
-    origin = corners[:, :1]
-    return origin, corners[:, 1:2] - origin, corners[:, 3:] - origin
+def _area(frames: Array) -> Array:
+    """[boxes, 1]"""
+    area: Array = np.abs(_cross(frames[:, 1:2], frames[:, 2:]))
+    return area
 
 
-def _samples(corners: Array, region: Array) -> tuple[Array, Array]:
-    """A grid of points in each box, and the area that each stands for, which is 0 outside the region."""
-    origin, along, across = _frame(corners)
-    steps = (np.arange(_SAMPLES_ALONG_A_SIDE, dtype=np.float32) + 0.5) / _SAMPLES_ALONG_A_SIDE
-    steps_along, steps_across = (grid.reshape(-1, 1) for grid in np.meshgrid(steps, steps))
-    points = origin + steps_along * along + steps_across * across
-    is_shown = ((points >= region[:2]) & (points <= region[2:])).all(axis=-1)
-    return points, is_shown * np.abs(_cross(along, across)) / len(steps_along)
+def _sample_areas(frames: Array, region: Array) -> Array:
+    """[boxes, samples]: what each point stands for, which is 0 outside the region."""
+    left, top, right, bottom = region
+    x = frames[..., 0] @ _SAMPLES
+    y = frames[..., 1] @ _SAMPLES
+    weights: Array = ((left <= x) & (x <= right) & (top <= y) & (y <= bottom)) * _area(frames) / _SAMPLES.shape[1]
+    return weights
 
 
-def _are_inside(points: Array, corners: Array) -> Array:
-    origin, along, across = _frame(corners)
-    offsets = points - origin - (along + across) / 2
-    half_area = np.abs(_cross(along, across)) / 2
-    are_inside: Array = (np.abs(_cross(offsets, along)) < half_area) & (np.abs(_cross(offsets, across)) < half_area)
+def _samples_inside(frames: Array, others: Array) -> Array:
+    """[pairs, samples]. A point is inside if it is nearer to both of the other's middle lines than its sides are."""
+    from_centre = frames.copy()
+    from_centre[:, 0] -= others[:, 0]
+    along = np.abs(_cross(from_centre, others[:, 1:2]) @ _SAMPLES)
+    across = np.abs(_cross(from_centre, others[:, 2:]) @ _SAMPLES)
+    are_inside: Array = np.maximum(along, across) < _area(others) / 2
     return are_inside

@@ -1,0 +1,137 @@
+"""Which sightings of two views are of one object.
+
+Two in one view never are: the detector's own suppression has let both stand.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from graphrt.detect.tiling import overlaps
+from graphrt.detect.tiling.overlaps import areas, intersection
+from graphrt.detect.tiling.views import OVERLAP, sides
+from graphrt.tensor import Array
+
+_SAME_IOU = 0.3
+"""Low, as a fragment's box and a coarse one are inexact, and a neighbour has a partner of its own."""
+_ALIKE_IOU = 0.5
+_OTHER_CLASS_IOU = 0.7
+"""One view may take for a car what another takes for a truck."""
+_INSIDE_SHARE = 0.7
+_LEAST_SHARE_IN_VIEW = 0.8
+"""A view that shows less of an object has cut it."""
+_LEAST_SHARE_IN_A_THIN_REGION = 0.5
+_LEAST_SCORE_RATIO = 0.3
+
+
+class Seen(NamedTuple):
+    """Some of one view's sightings."""
+
+    rows: Array
+    """Their numbers among those of all views."""
+    boxes: Array
+    """Clipped to the view."""
+    scores: Array
+    classes: Array
+    is_clear: Array
+    """Of the view's edges."""
+    corners: Array | None
+
+    def at(self, positions: Array) -> "Seen":
+        return Seen._make(None if values is None else values[positions] for values in self)
+
+
+class Relations(NamedTuple):
+    """Between sightings, by their rows."""
+
+    links: Array
+    """[L, 2]: pairs that are of one object. A row has at most one partner in each other view."""
+    strengths: Array
+    """[L]"""
+    alike: Array
+    """[A, 2]: clear ones of one class with much the same box, of which one is enough, linked or not."""
+    stopping_short: Array
+    """Fragments whose boxes do not reach the edge that cuts them."""
+    pieces: Array
+    """Those that lie mostly inside a clear one of their class."""
+
+
+NO_RELATIONS = Relations(
+    links=np.empty((0, 2), np.int32),
+    strengths=np.empty(0, np.float32),
+    alike=np.empty((0, 2), np.int32),
+    stopping_short=np.empty(0, np.int32),
+    pieces=np.empty(0, np.int32),
+)
+
+
+def counts_for(scores: Array, other_scores: Array) -> Array:
+    """A sighting says nothing about one that is much surer. Otherwise a low `conf` would spoil the good boxes."""
+    return scores >= _LEAST_SCORE_RATIO * other_scores
+
+
+def compare(one: Seen, other: Seen, region: Array, tile: int) -> Relations:
+    """`region` is what both views show."""
+    one = _shown(one, region, tile)
+    other = _shown(other, region, tile)
+    if not (len(one.rows) and len(other.rows)):
+        return NO_RELATIONS
+    pairs = overlaps.of_upright(one.boxes, other.boxes, region)
+    if one.corners is not None and other.corners is not None:
+        pairs = overlaps.of_rotated(pairs, one.corners, other.corners, region)
+    # A clear box whose partner goes on beyond the view is either a fragment after all, or a nested object.
+    is_short = one.is_clear[pairs.first] & _reach_out(other.boxes, region)[pairs.second]
+    other_is_short = other.is_clear[pairs.second] & _reach_out(one.boxes, region)[pairs.first]
+    is_doubtful = is_short | other_is_short
+
+    # From here on, each array has an entry for each pair.
+    one = one._replace(corners=None).at(pairs.first)
+    other = other._replace(corners=None).at(pairs.second)
+    rows = np.stack([one.rows, other.rows], axis=1)
+    iou = pairs.iou
+    is_same_class = one.classes == other.classes
+    least_iou = np.where(is_same_class, np.where(is_doubtful, _ALIKE_IOU, _SAME_IOU), _OTHER_CLASS_IOU)
+    # The fit counts for more than the scores, but a very unlikely box must not take a sure one's partner.
+    strengths = iou**2 * np.sqrt(np.minimum(one.scores, other.scores).clip(0))
+    fitting = np.flatnonzero(iou > least_iou)
+    is_linked = _one_partner_each(rows, fitting[np.lexsort((-strengths[fitting], ~is_same_class[fitting]))])
+
+    stopping_short = []
+    pieces = []
+    for own, partner, stops_short, area in (
+        (one, other, is_short, pairs.first_area),
+        (other, one, other_is_short, pairs.second_area),
+    ):
+        is_believed = counts_for(partner.scores, own.scores)
+        is_inside = is_same_class & partner.is_clear & (pairs.common > _INSIDE_SHARE * area)
+        stopping_short.append(own.rows[is_believed & is_linked & stops_short])
+        pieces.append(own.rows[is_believed & is_inside])
+    return Relations(
+        links=rows[is_linked],
+        strengths=strengths[is_linked],
+        alike=rows[is_same_class & one.is_clear & other.is_clear & ~is_doubtful & (iou > _ALIKE_IOU)],
+        stopping_short=np.concatenate(stopping_short),
+        pieces=np.unique(np.concatenate(pieces)),
+    )
+
+
+def _shown(seen: Seen, region: Array, tile: int) -> Seen:
+    """Those that can be compared in the region. A thin one shows too little of a box that only crosses it."""
+    is_thin = sides(region).min() < tile * OVERLAP / 2
+    least_areas = _LEAST_SHARE_IN_A_THIN_REGION * areas(seen.boxes) if is_thin else 0
+    return seen.at(areas(intersection(seen.boxes, region)) > least_areas)
+
+
+def _reach_out(boxes: Array, region: Array) -> Array:
+    return areas(intersection(boxes, region)) < _LEAST_SHARE_IN_VIEW * areas(boxes)
+
+
+def _one_partner_each(pairs: Array, order: Array) -> Array:
+    """Which pairs are taken, when they are offered in that order."""
+    is_taken = np.zeros(len(pairs), bool)
+    paired: set[int] = set()
+    for position, (row, partner) in zip(order.tolist(), pairs[order].tolist()):
+        if row not in paired and partner not in paired:
+            paired |= {row, partner}
+            is_taken[position] = True
+    return is_taken
