@@ -14,7 +14,6 @@ from graphrt.backend import Backend
 from graphrt.backend.registry import DEFAULT, FALLBACK
 from graphrt.detect import batches
 from graphrt.detect.byte_input import taking_bytes
-from graphrt.detect.description import Description, as_threshold
 from graphrt.detect.detections import Detections
 from graphrt.detect.labels import as_labels, class_ids
 from graphrt.detect.masks import Compiling
@@ -25,7 +24,7 @@ from graphrt.detect.results import Results
 from graphrt.detect.row_limits import row_limits
 from graphrt.detect.sanity import SanityChecks
 from graphrt.detect.summary import summary
-from graphrt.detect.thresholds import Bindings, Network, Thresholds
+from graphrt.detect.thresholds import Network, Thresholds, with_values
 from graphrt.detect.yaml_description import describe
 from graphrt.dims import Unknown
 from graphrt.errors import Error, GraphError, InputError
@@ -34,15 +33,12 @@ from graphrt.formats.calls import with_known_shapes
 from graphrt.formats.files import as_path
 from graphrt.formats.fitting import as_size
 from graphrt.formats.head_checks import check_heads
-from graphrt.formats.parameters import Parameter, Parameters, as_values
-from graphrt.formats.unsupported import without_missing
+from graphrt.formats.parameters import as_values
 from graphrt.formats.yaml_reader import GraphFile
 from graphrt.graph import Graph
 from graphrt.lazy import cached_attribute
 from graphrt.model import Model, compile
-from graphrt.op import building
 from graphrt.ops.heads import Head
-from graphrt.passes.cut import cut
 from graphrt.passes.edge_grids import input_grid
 from graphrt.runtime.sharing import side_by_side
 from graphrt.tensor import FLOAT, Array
@@ -110,7 +106,7 @@ class Detector:
         limits = row_limits(description, values, max_det, has_filter=classes is not None, has_tiles=tile is not None)
         if "max_det" in description.parameters:
             values["max_det"] = limits.in_graph
-        self._description, self._bindings = _with_values(description, values)
+        self._description, self._bindings = with_values(description, values)
         """What runs, with the parameters' values in it."""
         graph = self._description.graph
 
@@ -251,20 +247,6 @@ def _as_count(name: str, value: object, least: int) -> int | None:
     if not isinstance(value, int | np.integer) or value < least:
         raise Error(f"{name} is {value!r}, expected a whole number of at least {least}")
     return int(value)
-
-
-def _with_values(description: Description, values: Mapping[str, object]) -> tuple[Description, Bindings]:
-    """With only what leads to the results in its graph, and no parameters left to set; and where they went."""
-    rows = description.detections
-    declared = dict(description.parameters)
-    if rows.threshold is not None:
-        conf = declared.setdefault("conf", Parameter(sets=[], acts_outside=True))
-        chosen = conf.default if values.get("conf") is None else values["conf"]
-        rows = rows if chosen is None else replace(rows, threshold=as_threshold(chosen))
-    parameters = Parameters(declared, description.graph, description.place)
-    with building(rows.places.get("detections")):
-        graph = parameters.apply(without_missing(cut(description.graph, outputs=rows.tensors())), values)
-    return replace(description, graph=graph, detections=rows, parameters={}), Bindings(parameters, graph)
 
 
 def _has_open_widths(graph: Graph) -> bool:

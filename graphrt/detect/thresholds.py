@@ -6,17 +6,20 @@ have it are configured again. So the kernels and their arguments are those of a 
 
 import logging
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from graphrt.adjustable import Adjustable
-from graphrt.detect.description import as_threshold
+from graphrt.detect.description import Description, as_threshold
 from graphrt.errors import Error, GraphError, unknown
-from graphrt.formats.parameters import Parameters
+from graphrt.formats.parameters import Parameter, Parameters
+from graphrt.formats.unsupported import without_missing
 from graphrt.graph import Graph
 from graphrt.model import Model
-from graphrt.op import Node, Op
+from graphrt.op import Node, Op, building
+from graphrt.passes.cut import cut
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt.runtime.adjusting import NotAdjustable
 from graphrt.tensor import Array, Constant, Input, Tensor
@@ -74,6 +77,20 @@ class Bindings:
         elif name == "conf" and number > 1:
             log.warning("conf is %g, but a score is usually at most 1; for a percentage, divide by 100", number)
         return number
+
+
+def with_values(description: Description, values: Mapping[str, object]) -> tuple[Description, Bindings]:
+    """With only what leads to the results in its graph, and no parameters left to set; and where they went."""
+    rows = description.detections
+    declared = dict(description.parameters)
+    if rows.threshold is not None:
+        conf = declared.setdefault("conf", Parameter(sets=[], acts_outside=True))
+        chosen = conf.default if values.get("conf") is None else values["conf"]
+        rows = rows if chosen is None else replace(rows, threshold=as_threshold(chosen))
+    parameters = Parameters(declared, description.graph, description.place)
+    with building(rows.places.get("detections")):
+        graph = parameters.apply(without_missing(cut(description.graph, outputs=rows.tensors())), values)
+    return replace(description, graph=graph, detections=rows, parameters={}), Bindings(parameters, graph)
 
 
 class Network:

@@ -51,3 +51,10 @@ labels: [nothing, "=1+1"]
 def picture(path, red=128):
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     Image.new("RGB", (80, 40), (red, 0, 0)).save(path)
+
+
+def assert_same(found, expected):
+    """Two Detections, bit for bit."""
+    assert (found.labels, found.width, found.height) == (expected.labels, expected.width, expected.height)
+    for name in ("xyxy", "confidence", "class_id", "landmarks", "landmark_confidence", "xyxyxyxy", "mask"):
+        np.testing.assert_array_equal(getattr(found, name), getattr(expected, name), err_msg=name)
