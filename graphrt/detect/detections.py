@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from graphrt.detect.mask_parts import MaskPart, occupied_part
 from graphrt.detect.pictures import Picture, read_picture
 from graphrt.errors import InputError
 from graphrt.extras import require
@@ -73,12 +74,14 @@ class Detections:
         """bool (K, height, width), if the detector segments. It is large, so it is made when it is first read."""
         return None if self._masks is None else np.asarray(self._masks)
 
-    def _mask_of(self, row: int) -> Array:
-        """One detection's mask, without making the others."""
-        masks = self[row].mask
-        assert masks is not None
-        mask: Array = masks[0]
-        return mask
+    def _mask_part(self, row: int) -> MaskPart:
+        """The occupied part of one detection's mask, without making the others."""
+        one = self[row]
+        # A tiled picture's masks can give it without a pass over the whole picture.
+        if hasattr(one._masks, "part"):
+            part: MaskPart = one._masks.part(0)
+            return part
+        return occupied_part(np.asarray(one._masks)[0])
 
     @property
     def xywh(self) -> Array:

@@ -52,7 +52,7 @@ def draw(pixels: Array, found: "Detections", font_bytes: bytes | None = None) ->
     rows = [row for row in reversed(range(len(found))) if np.isfinite(found.xyxy[row]).all()]
     if found._masks is not None:
         for row in rows:
-            draw_mask(image, found._mask_of(row), _colour(found, row))
+            draw_mask(image, found._mask_part(row), _colour(found, row))
     for row in rows:
         _draw_box_and_landmarks(image, found, row, line_width)
     for row in rows:

@@ -5,7 +5,7 @@ from typing import TypeAlias
 import numpy as np
 from PIL import Image, ImageDraw
 
-from graphrt.detect.mask_parts import occupied_part
+from graphrt.detect.mask_parts import MaskPart
 from graphrt.tensor import Array
 
 Colour: TypeAlias = tuple[int, ...]
@@ -30,9 +30,9 @@ _LIMBS_ON_A_SIDE = [
 _SIDE_COLOURS = {"left": (255, 150, 40), "right": (60, 170, 255)}
 
 
-def draw_mask(image: Image.Image, mask: Array, colour: Colour) -> None:
+def draw_mask(image: Image.Image, mask: MaskPart, colour: Colour) -> None:
     """Its rim is opaque, which keeps neighbours of one class apart."""
-    part, left, top = occupied_part(mask)
+    part, left, top = mask
     if not part.size:
         return
     opacity = part * np.uint8(255)

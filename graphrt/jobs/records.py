@@ -31,7 +31,7 @@ def as_record(frame: Frame, found: Detections, *, with_masks: bool) -> Record:
     record["detections"] = [_detection(found, row) for row in range(len(found))]
     if with_masks and found._masks is not None:
         for row, detection in enumerate(record["detections"]):
-            detection["mask"] = rle.encode(found._mask_of(row))
+            detection["mask"] = rle.encode_part(found._mask_part(row), found.height, found.width)
     return record
 
 

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from graphrt.detect.mask_parts import occupied_part
+from graphrt.detect.mask_parts import MaskPart, occupied_part
 from graphrt.tensor import Array
 
 Rle: TypeAlias = dict[str, Any]
@@ -25,14 +25,19 @@ _PLAIN_RUNS = 3
 
 
 def encode(mask: Array) -> Rle:
-    height, width = mask.shape
-    part, left, top = occupied_part(mask)
+    return encode_part(occupied_part(mask), *mask.shape)
+
+
+def encode_part(occupied: MaskPart, height: int, width: int) -> Rle:
+    """Of a mask of that size, with no other pixel on."""
+    part, left, top = occupied
+    size = height * width
     changes = np.diff(part, axis=0, prepend=False, append=False)
     rows, columns = np.divmod(np.flatnonzero(changes), max(1, part.shape[1]))
     positions, repeats = np.unique((left + columns) * height + top + rows, return_counts=True)
     # A run that goes on from the foot of one column to the head of the next has ended and begun at one position.
-    positions = positions[(repeats == 1) & (positions < mask.size)]
-    lengths = np.diff(positions, prepend=0, append=mask.size)
+    positions = positions[(repeats == 1) & (positions < size)]
+    lengths = np.diff(positions, prepend=0, append=size)
     return {"size": [height, width], "counts": _as_text(lengths)}
 
 
