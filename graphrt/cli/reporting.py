@@ -2,9 +2,11 @@
 
 import functools
 import logging
+import math
 import signal
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -21,6 +23,7 @@ INPUT_FAILED = 1
 WRONG_CALL = 2
 _SIGNALLED = 128  # Shells add a signal's number to this.
 INTERRUPTED = _SIGNALLED + signal.SIGINT
+_ECHO_SECONDS = 1.0  # A program such as `timeout` or `sudo` may deliver one signal twice.
 
 
 def _note_debug(context: click.Context, option: click.Parameter, is_given: bool) -> None:
@@ -68,13 +71,16 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
 def stopping_gently(stop: threading.Event) -> Iterator[None]:
     """Ctrl-C and SIGTERM only set `stop`, so that no output is left half written. The exit follows the block.
 
-    A second signal interrupts at once.
+    If that takes too long, another signal interrupts at once.
     """
     received: list[int] = []
+    patient_until = math.inf
 
     def note(number: int, frame: object) -> None:
-        if received:
+        nonlocal patient_until
+        if time.monotonic() > patient_until:
             raise KeyboardInterrupt
+        patient_until = min(patient_until, time.monotonic() + _ECHO_SECONDS)
         received.append(number)
         stop.set()
 

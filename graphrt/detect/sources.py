@@ -4,8 +4,10 @@ import glob
 import logging
 import os
 import re
+import stat
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
@@ -162,12 +164,12 @@ def _live_source(given: Name) -> Source | None:
         return Source(name, kind=Kind.CAMERA, target=f"/dev/video{name}")
     if name in ("-", "/dev/stdin"):
         return Source("-", kind=Kind.PIPE, target="-")
-    if not os.path.exists(name):
-        return None
-    if Path(name).is_fifo():
-        return Source(name, kind=Kind.PIPE)
-    if re.fullmatch("/dev/video[0-9]+", device := os.path.realpath(name)):
-        return Source(name, kind=Kind.CAMERA, target=device)
+    with suppress(OSError, ValueError):  # What is wrong with such a name is said when it is read.
+        mode = os.stat(name).st_mode
+        if stat.S_ISFIFO(mode):
+            return Source(name, kind=Kind.PIPE)
+        if stat.S_ISCHR(mode) and re.fullmatch("/dev/video[0-9]+", device := os.path.realpath(name)):
+            return Source(name, kind=Kind.CAMERA, target=device)
     return None
 
 

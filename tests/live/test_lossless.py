@@ -144,6 +144,12 @@ def test_what_a_playlist_names_is_not_opened(playlist):
     assert "3 of 3 source(s) failed" in result.stderr
 
 
+def test_a_session_description_is_not_listened_to():
+    data = b"v=0\r\nc=IN IP4 127.0.0.1\r\nm=video 45678 RTP/AVP 96\r\na=rtpmap:96 H264/90000\r\n"
+    result = run(pipe_with(data))
+    assert (result.exit_code, "cannot read the video: Invalid data" in result.stderr) == (1, True)
+
+
 def test_only_the_users_own_words_are_live():
     os.mkdir("in")
     os.mkfifo("in/pipe.mp4")

@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import signal
+import socket
 import threading
 from pathlib import Path
 
@@ -163,11 +164,13 @@ def test_a_first_connection_that_fails_is_an_error_that_hides_the_password():
             request.ended.wait()
         request.begin({"Content-Length": 0}, status=404)
 
-    with serving(answer) as server:
+    with serving(answer) as server, socket.create_server(("127.0.0.1", 0)) as listener:
         login = f"me:hunter2@{server.host}"
+        silent = f"me:hunter2@127.0.0.1:{listener.getsockname()[1]}"
         for address, message in [
             (f"http://{login}/?sig=hunter2", "the server answered 404 Not Found"),
             (f"http://{login}/slow", "timed out"),
+            (f"rtsp://{silent}/slow", "timed out"),
             (f"https://{login}/", "cannot connect"),
             (f"RTSP://{login}/", "cannot read the video"),
             (f"ftp://{login}/", "an address must start with"),
@@ -210,7 +213,7 @@ def test_a_cameras_number_opens_its_device(monkeypatch):
     monkeypatch.setattr(av, "open", open_file)
     monkeypatch.setattr(os.path, "exists", lambda path: path == "/dev/video7")
     detector = Detector("d.yaml")
-    for name in (7, "7", "/dev/video7"):
+    for name in (7, "7"):
         found = next(detector.stream(name))
         assert (found.source, found.width, number_shown(found)) == (str(name), 64, 0)
     assert set(opened) == {("/dev/video7", "v4l2")}

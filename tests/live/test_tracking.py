@@ -3,9 +3,11 @@
 import csv
 import io
 import json
+import pickle
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import av
 import distributed
@@ -14,9 +16,12 @@ import pytest
 from PIL import Image
 
 from graphrt import Detector
+from graphrt.detect.sources import Source, frames_of
 from graphrt.detect.tracking import Trackers
+from graphrt.jobs.work import Work
 from support.commands import graphrt, records, running
 from support.serving import serving
+from support.shapes import RING, write_detector
 from support.videos import film, moving_codes, reds
 
 
@@ -120,6 +125,21 @@ def test_a_folder_is_one_sequence_also_when_resumed_or_on_a_cluster():
     result = graphrt("run", "codes", "in/0.png", "in/1.png", "--track", "--format", "jsonl")
     assert [sorted(ids_from_the_top(record)) for record in records(result.stdout)] == [[1], [1, 2]]
     assert "Ids start afresh in each picture" in result.stderr
+
+
+def test_masks_keypoints_and_ids_travel_together(monkeypatch):
+    write_detector("masks", "landmarks")
+    Image.new("RGB", RING.shape).save("a.png")
+    arguments = ["run", "d.yaml", "a.png", "--format", "jsonl", "--draw", "drawn"]
+    (plain,) = records(graphrt(*arguments).stdout)[0]["detections"]
+    assert records(graphrt(*arguments, "--track").stdout)[0]["detections"] == [plain | {"tracker_id": 1}]
+
+    work = Work(Detector("d.yaml"), draws=True, tracks=True)
+    _, from_a_worker = pickle.loads(pickle.dumps(work.process(*frames_of(Source("a.png"))))).to_draw
+    np.testing.assert_array_equal(from_a_worker.mask[0], RING)
+
+    monkeypatch.setitem(sys.modules, "supervision", SimpleNamespace(Detections=SimpleNamespace))
+    assert next(work.detector.stream("a.png", track=True)).to_supervision().tracker_id.tolist() == [1]
 
 
 def test_the_missing_extra_is_named(monkeypatch):

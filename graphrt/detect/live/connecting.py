@@ -58,7 +58,7 @@ class Connector:
         if self._source.kind is Kind.CAMERA:
             yield from self._camera()
         elif self._is_http():
-            with web.request(self._source.target, self._place, self._timeout) as answer:
+            with web.request(self._source.target, self._place, self._timeout, self._closed) as answer:
                 yield from self._http_packets(answer)
         else:
             yield from self._rtsp()
@@ -76,7 +76,7 @@ class Connector:
                 yield from contents.arriving_frames(self._source, body, container, self._stride)
 
     def _http(self) -> Iterator[Frame | Failure | Packet]:
-        with web.request(self._source.target, self._place, self._timeout) as answer:
+        with web.request(self._source.target, self._place, self._timeout, self._closed) as answer:
             body = answer.body
             contents.refuse_what_is_no_video(body, self._place)
             if _is_motion_jpeg(answer):
@@ -109,11 +109,14 @@ class Connector:
         }
         scheme, _, rest = self._source.target.partition(":")
         address = f"{scheme.lower()}:{rest}"
+        latest = time.monotonic()
         try:
             with open_video(address, self._place, options, format="rtsp", timeout=self._timeout) as container:
-                yield from self._packets(container, may_end=False)
-        except FileError as error:
-            if isinstance(error.__context__, import_av().ExitError):  # So PyAV's time limit shows itself.
+                for packet in self._packets(container, may_end=False):
+                    latest = packet.arrival
+                    yield packet
+        except FileError:
+            if time.monotonic() - latest >= self._timeout:  # FFmpeg would speak of invalid data, or of an exit.
                 raise stalled(self._timeout, self._place) from None
             raise
 

@@ -6,6 +6,7 @@ addresses, which a playlist could then use.
 
 import http.client
 import string
+import threading
 import urllib.error
 import urllib.request
 from collections.abc import Iterator
@@ -26,8 +27,8 @@ class Answer(NamedTuple):
 
 
 @contextmanager
-def request(address: str, place: str, timeout: float) -> Iterator[Answer]:
-    """Errors name `place`, and never hold the address."""
+def request(address: str, place: str, timeout: float, closed: threading.Event) -> Iterator[Answer]:
+    """Errors name `place`, and never hold the address. Once `closed` is set, the body ends."""
     parts = urlsplit(address)
     host = parts.netloc.rpartition("@")[2]
     path = quote(parts.path, string.punctuation)
@@ -43,7 +44,7 @@ def request(address: str, place: str, timeout: float) -> Iterator[Answer]:
         raise _explained(error, "cannot connect", timeout).at(place) from None
     with response:
         states_length = response.length is not None
-        body = Incoming(lambda: _receive(response, timeout), place)
+        body = Incoming(lambda: b"" if closed.is_set() else _receive(response, timeout), place)
         yield Answer(body, response.headers.get_content_type(), states_length, states_length or response.chunked)
 
 
