@@ -21,7 +21,7 @@ from graphrt.detect.tracking import Trackers
 from graphrt.jobs.work import Work
 from support.commands import graphrt, records, running
 from support.serving import serving
-from support.shapes import RING, write_detector
+from support.shapes import RING, write_detector, write_pictures
 from support.videos import film, moving_codes, reds
 
 
@@ -129,7 +129,7 @@ def test_a_folder_is_one_sequence_also_when_resumed_or_on_a_cluster():
 
 def test_masks_keypoints_and_ids_travel_together(monkeypatch):
     write_detector("masks", "landmarks")
-    Image.new("RGB", RING.shape).save("a.png")
+    write_pictures("a.png")
     arguments = ["run", "d.yaml", "a.png", "--format", "jsonl", "--draw", "drawn"]
     (plain,) = records(graphrt(*arguments).stdout)[0]["detections"]
     assert records(graphrt(*arguments, "--track").stdout)[0]["detections"] == [plain | {"tracker_id": 1}]
