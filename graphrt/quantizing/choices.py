@@ -6,8 +6,8 @@ from graphrt.quantizing.calibration import Calibration
 from graphrt.quantizing.layers import Form, Layer, first_form, safer_form
 from graphrt.quantizing.progress import tracked
 
-_MOST_GIVEN_UP = 0.5
-"""Of the 8-bit arithmetic, and of the 8-bit weights. Past that, the result would not be what was asked for."""
+_MOST_EXACT_SHARE = 0.5
+"""Of the weights. With all of them in float32 any agreement is reached, but nothing is quantised."""
 _LEAST_PRICE = 0.002
 """A step that gives up next to nothing should still have to gain something."""
 
@@ -17,6 +17,7 @@ class Choices:
         self.forms: dict[Layer, Form] = {}
         self.reasons: dict[Layer, str] = {}
         """Why each layer that computes in float32 does."""
+        self.put_back: set[Layer] = set()
         self._products = {layer: calibration.positions(layer) * layer.weights.size for layer in layers}
         for layer in layers:
             is_finite = calibration.moments[layer.number].is_finite
@@ -44,18 +45,19 @@ class Choices:
 
         quantized = [layer for layer, form in self.forms.items() if form is not Form.EXACT]
         costs = {layer: cost_of(layer, self.forms[layer]) for layer in tracked(quantized, "Measuring layers")}
-        given_up = dict.fromkeys(Form, 0.0)
+        exact_weights = 0
         while costs:
             layer = max(costs, key=lambda layer: costs[layer] / (price(layer) + _LEAST_PRICE))
             del costs[layer]
-            form = self.forms[layer]
-            if given_up[form] + price(layer) > _MOST_GIVEN_UP:
-                continue
-            given_up[form] += price(layer)
-            self.forms[layer] = safer_form(layer, form)
-            if self.forms[layer] is Form.STORED:
+            form = safer_form(layer, self.forms[layer])
+            if form is Form.STORED:
                 self.reasons[layer] = "8-bit arithmetic cost too much agreement"
-                costs[layer] = cost_of(layer, Form.STORED)
+                costs[layer] = cost_of(layer, form)
+            elif exact_weights + layer.weights.size <= _MOST_EXACT_SHARE * all_weights:
+                self.reasons[layer] = "8-bit weights cost too much agreement, so it keeps float32 ones"
+                exact_weights += layer.weights.size
             else:
-                self.reasons[layer] = "even 8-bit weights cost too much agreement"
+                continue
+            self.forms[layer] = form
+            self.put_back.add(layer)
             yield layer

@@ -94,12 +94,12 @@ def _quantize(subject: Subject[Any], path: Path, wanted: float) -> Quantization:
             reached = subject.agreement(written)
             if reached >= wanted:
                 break
-            log.info("The agreement is %s with %d layers in float", _rounded_down(reached), len(choices.reasons))
+            log.info("The agreement is %s with %d layer(s) put back", _rounded_down(reached), len(choices.put_back))
             best = max(best, reached)
         else:
             raise AgreementError(
-                f"cannot reach an agreement of {wanted:g}; the best was {_rounded_down(best)}, with up to half of the "
-                f"model back in float. Nothing was written. Give more {subject.samples.noun}, or ask for less"
+                f"cannot reach an agreement of {wanted:g}; the best was {_rounded_down(best)} with at least half of "
+                f"the weights in 8 bits. Nothing was written. Give more {subject.samples.noun}, or ask for less"
             )
         size = size_of([trial, weights_path(trial)])
     milliseconds = subject.milliseconds(written)
