@@ -131,6 +131,11 @@ class Model:
             self._plans.move_to_end(key)
             return self._plans[key]
 
+    def _largest_arena(self) -> int:
+        """In bytes, of the plans that it has."""
+        with self._planning:
+            return max((plan.arena_bytes for plan, _ in self._plans.values()), default=0)
+
     def _drop_large_arenas(self) -> None:
         """A workspace is soon made again, and eight of a large network's would take gigabytes."""
         total = 0

@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from os import PathLike
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from graphrt.backend import Backend
-from graphrt.backend.registry import DEFAULT, FALLBACK
 from graphrt.detect import batches
 from graphrt.detect.byte_input import taking_bytes
+from graphrt.detect.cores import Cores
 from graphrt.detect.detections import Detections
 from graphrt.detect.labels import as_labels, class_ids
 from graphrt.detect.masks import Compiling
@@ -40,16 +40,10 @@ from graphrt.lazy import cached_attribute
 from graphrt.model import Model, compile
 from graphrt.ops.heads import Head
 from graphrt.passes.edge_grids import input_grid
-from graphrt.runtime.sharing import side_by_side
 from graphrt.tensor import FLOAT, Array
 
 Backbone: TypeAlias = Callable[[Array], Mapping[str, ArrayLike] | Sequence[ArrayLike]]
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
-
 _SMALLEST_TILE = 32
-_HUGE_PICTURES_AT_ONCE = 2
-"""Enough for one to be decoded while the other's tiles run."""
 
 log = logging.getLogger("graphrt")
 
@@ -129,9 +123,7 @@ class Detector:
         self._network = Network(graph, self._bindings.all, partial(self._compile, optimize=optimize))
         if backbone is None and self._preparation.op.has_fixed_frame:
             self._network.model.plan(self._preparation.shapes)
-        # A backbone may not be safe for threads, and other backends keep threads or a device of their own busy.
-        names = {chosen.name for chosen in self._network.model._preference.backends}
-        self._shares_cores = backbone is None and names <= {DEFAULT, FALLBACK}
+        self._cores = Cores(self._network.model, has_backbone=backbone is not None, has_tiles=tile is not None)
         self._limits = limits
         self._results = Results(
             rows=self._description.detections,
@@ -169,7 +161,7 @@ class Detector:
     ) -> list[Detections]:
         """What a call gives for each of the pictures, which may be of any sizes. Each core takes one at a time."""
         detect = partial(self._detect_pixels, self._bindings.checked(conf=conf, iou=iou))
-        return list(self._side_by_side(partial(batches.detect_entry, detect), batches.entries(pictures)))
+        return list(self._cores.map_pictures(partial(batches.detect_entry, detect), batches.entries(pictures)))
 
     def stream(
         self,
@@ -211,7 +203,7 @@ class Detector:
             from graphrt.detect.tiling import detect_in_tiles
 
             detect = partial(self._run, thresholds, self._limits.in_tile)
-            found = detect_in_tiles(detect, pixels, self._tile, self._cores)[: self._limits.in_all_tiles]
+            found = detect_in_tiles(detect, pixels, self._tile, self._cores.map_tiles)[: self._limits.in_all_tiles]
         return replace(found, source=str(picture) if isinstance(picture, str | PathLike) else None, picture=picture)
 
     def _run(self, thresholds: Thresholds, max_det: int | None, pixels: Array) -> Detections:
@@ -220,15 +212,6 @@ class Detector:
         self._sanity.check(values["scores"], outputs)
         placement = self._preparation.op.place(*pixels.shape[:2])
         return self._results.detections(values, outputs, placement, conf=thresholds.get("conf"), max_det=max_det)
-
-    @property
-    def _cores(self) -> int:
-        """How many pictures or tiles may run at once."""
-        return self._network.model.threads if self._shares_cores else 1
-
-    def _side_by_side(self, function: Callable[[_Item], _Result], pictures: Iterable[_Item]) -> Iterator[_Result]:
-        """As `map`, for a function that calls this detector."""
-        return side_by_side(function, pictures, self._cores, _HUGE_PICTURES_AT_ONCE if self._tile else None)
 
     def _from_backbone(self, x: Array, filled: Mapping[str, Array]) -> Mapping[str, ArrayLike]:
         tensors = self._backbone(x) if self._backbone else ()

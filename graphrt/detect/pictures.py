@@ -29,6 +29,7 @@ SUFFIXES = frozenset(
 )
 
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"hevm", b"hevs", b"mif1", b"msf1")
+_OPEN_AS_TEXT = "the file is open as text; open it with the mode 'rb'"
 _BYTES_READ_AT_ONCE = 1 << 20
 _PIXELS_COPIED_AT_ONCE = 1 << 22
 
@@ -70,12 +71,14 @@ def _read_to_end(file: Any) -> bytes:
     name = file.name if isinstance(getattr(file, "name", None), str) else None
     data = io.BytesIO()
     try:
-        if isinstance(file.read(0), str):
-            raise InputError("the file is open as text; open it with the mode 'rb'", name)
         while chunk := file.read(_BYTES_READ_AT_ONCE):
+            if isinstance(chunk, str):
+                raise InputError(_OPEN_AS_TEXT, name)
             data.write(chunk)
             limits.check("file_bytes", data.tell(), "the file has at least {} bytes", name, FileError)
-    except (OSError, ValueError) as error:
+    except UnicodeError:
+        raise InputError(_OPEN_AS_TEXT, name) from None
+    except (OSError, TypeError, ValueError) as error:
         raise FileError(f"cannot read the picture's file: {error}", name) from None
     if not data.tell():
         raise FileError("the picture's file is empty, or is at its end and needs a seek(0)", name)

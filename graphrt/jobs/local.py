@@ -13,11 +13,11 @@ class LocalRunner:
     def __init__(self, work: Work) -> None:
         self._work = work
         # Where each core decodes its own pictures, the job need only read their files.
-        self.decodes_here = not work.detector._shares_cores
+        self.decodes_here = not work.detector._cores.are_shared
 
     def map(self, frames: Iterable[Frame | Failure]) -> Iterator[Result | Failure]:
         for are_pictures, run_of_frames in itertools.groupby(frames, _is_picture_file):
-            each = self._work.detector._side_by_side if are_pictures else map
+            each = self._work.detector._cores.map_pictures if are_pictures else map
             yield from each(self._work.process, run_of_frames)
 
 

@@ -56,9 +56,8 @@ def side_by_side(
 ) -> Iterator[_Result]:
     """As `map`, on at most `threads` cores, and never more than a few items ahead. It may be nested."""
     threads = own_share(threads)
-    workers = min(threads, most_at_once or threads)
     remaining = _while_wanted(items)
-    first = list(itertools.islice(remaining, workers))
+    first = list(itertools.islice(remaining, min(threads, most_at_once or threads)))
     workers = len(first)
     remaining = itertools.chain(first, remaining)
     if workers <= 1:

@@ -77,6 +77,7 @@ class Asynchronous:
         (used(io.BytesIO(b"x"), "read"), graphrt.FileError, r"at its end and needs a seek\(0\)"),
         (used(io.BytesIO(b"x"), "close"), graphrt.FileError, "closed file"),
         (io.StringIO("x"), graphrt.InputError, "open as text"),
+        (io.TextIOWrapper(io.BytesIO(SCENE.read_bytes()), "utf-8"), graphrt.InputError, "open as text"),
         (Asynchronous(), graphrt.InputError, "await"),
         (None, graphrt.InputError, "not a NoneType"),
     ],
@@ -127,6 +128,14 @@ def test_one_picture_is_no_batch(one, red):
 def test_an_error_names_its_picture(bad, start, red):
     with pytest.raises(graphrt.FileError, match=rf"^pictures\[2\]: {start}"):
         red.batch([SCENE, SCENE, bad, SCENE])
+
+
+def test_pictures_run_in_turn_where_memory_is_short(red, monkeypatch):
+    threads = set()
+    monkeypatch.setattr("graphrt.detect.cores.available_bytes", lambda: 1000)
+    monkeypatch.setattr("graphrt.detect.batches.detect_entry", lambda *_: threads.add(threading.current_thread()))
+    red.batch([SCENE] * 4)
+    assert threads == {threading.current_thread()}
 
 
 def test_a_backbone_is_called_by_the_callers_thread_alone(tmp_path):

@@ -45,7 +45,7 @@ def shown(objects, view, largest_view=WIDTH):
 
 
 def found_by(in_view):
-    return detect_in_tiles(lambda pixels: in_view(view_of(pixels)), POSITIONS, TILE, threads=1)
+    return detect_in_tiles(lambda pixels: in_view(view_of(pixels)), POSITIONS, TILE)
 
 
 def boxes_of(found):

@@ -4,8 +4,9 @@ The views are overlapping tiles, the whole picture, and a second look at each ob
 One detection in one view is a *sighting*. It is a *fragment* if the view's edge cuts it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
@@ -14,16 +15,18 @@ from graphrt.detect.tiling.merging import merged, unresolved_boxes
 from graphrt.detect.tiling.rows import moved
 from graphrt.detect.tiling.sightings import Collector, Sightings
 from graphrt.detect.tiling.views import second_looks, tiles
-from graphrt.runtime.sharing import side_by_side
 from graphrt.tensor import Array
 
+_Detect: TypeAlias = Callable[[Array], Detections]
+_Map: TypeAlias = Callable[[_Detect, Array], Iterator[Detections]]
 
-def detect_in_tiles(detect: Callable[[Array], Detections], pixels: Array, tile: int, threads: int) -> Detections:
+
+def detect_in_tiles(detect: _Detect, pixels: Array, tile: int, map_views: _Map = map) -> Detections:
     height, width = pixels.shape[:2]
     collector = Collector(tile)
 
     def look_at(views: Array) -> Sightings:
-        for view, found in zip(views, side_by_side(partial(_look, detect, pixels), views, threads), strict=True):
+        for view, found in zip(views, map_views(partial(_look, detect, pixels), views), strict=True):
             collector.add(view, found)
         return collector.sightings()
 
@@ -33,7 +36,7 @@ def detect_in_tiles(detect: Callable[[Array], Detections], pixels: Array, tile: 
     return merged(look_at(np.vstack([[0, 0, width, height], closer])))
 
 
-def _look(detect: Callable[[Array], Detections], pixels: Array, view: Array) -> Detections:
+def _look(detect: _Detect, pixels: Array, view: Array) -> Detections:
     left, top, right, bottom = view.tolist()
     height, width = pixels.shape[:2]
     return moved(detect(pixels[top:bottom, left:right]), left, top, width, height)
