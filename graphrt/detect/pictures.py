@@ -13,6 +13,7 @@ from PIL import Image, UnidentifiedImageError
 
 from graphrt import limits
 from graphrt.detect import depths, orientation
+from graphrt.detect.addresses import is_address, without_secrets
 from graphrt.errors import Error, FileError, InputError
 from graphrt.extras import require
 from graphrt.formats.files import read_bytes
@@ -40,6 +41,8 @@ def read_picture(picture: Picture) -> Array:
         return _from_array(picture)
     if isinstance(picture, Image.Image):
         return _from_array(decode(picture, None))
+    if isinstance(picture, str) and is_address(picture):
+        raise FileError("cannot read it: only `stream` opens an address", without_secrets(picture))
     if isinstance(picture, str | PathLike):
         path = Path(locate_sample(os.fspath(picture)))
         return decode(read_bytes(path), str(picture))

@@ -79,6 +79,7 @@ class Asynchronous:
         (io.StringIO("x"), graphrt.InputError, "open as text"),
         (io.TextIOWrapper(io.BytesIO(SCENE.read_bytes()), "utf-8"), graphrt.InputError, "open as text"),
         (Asynchronous(), graphrt.InputError, "await"),
+        ("http://me:secret@127.0.0.1/a.jpg", graphrt.FileError, "^(?!.*secret).*only `stream` opens an address"),
         (None, graphrt.InputError, "not a NoneType"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

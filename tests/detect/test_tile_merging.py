@@ -6,6 +6,7 @@ import pytest
 from graphrt.detect.detections import Detections
 from graphrt.detect.masks import Compiling, Masks
 from graphrt.detect.tiling import detect_in_tiles
+from graphrt.detect.tiling.rows import moved
 from graphrt.detect.tiling.views import tiles
 from graphrt.ops.pictures import Placement
 from support import f32, iou
@@ -227,3 +228,19 @@ def test_second_looks_at_most_double_the_work():
     found_by(in_view)
     count = len(tiles(WIDTH, HEIGHT, TILE))
     assert count + 1 < len(views) <= 2 * count + 1
+
+
+@pytest.mark.parametrize("count", [3, 60], ids=["cropped maps", "whole prototypes"])
+def test_a_views_masks_keep_their_pixels(count):
+    random = np.random.default_rng(0)
+    masks = Masks(
+        maps=f32(random.integers(-9, 9, (2, 16, 16))),
+        coefficients=f32(random.integers(-9, 9, (count, 2))),
+        boxes=f32(np.sort(random.uniform(0, (90, 50), (count, 2, 2)), axis=1).reshape(-1, 4)),
+        threshold=0.5,
+        placement=Placement(picture=(50, 90), resized=(35, 64), corner=(14, 0), frame=(64, 64)),
+        compiling=Compiling("numpy", 1, True),
+    )
+    found = moved(detections(f32([0, 0, 90, 50]), masks.boxes, _masks=masks), left=7, top=3, width=100, height=60)
+    np.testing.assert_array_equal(found.mask, np.pad(masks, ((0, 0), (3, 7), (7, 3))))
+    assert found.mask.any()

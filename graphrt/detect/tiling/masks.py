@@ -1,17 +1,18 @@
 """Lazy masks whose parts come from several views.
 
 A view's prototypes are larger than its pixels, so keeping them all would double the picture's memory several times.
-Each detection keeps just the cells of its own small map that matter.
+Unless a view has very many detections, each keeps just the cells of its own small map that matter.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from graphrt.detect.mask_parts import MaskPart, occupied_part
 from graphrt.detect.masks import Masks
+from graphrt.detect.tiling.overlaps import areas
 from graphrt.errors import Error
 from graphrt.ops.masks import window_of
 from graphrt.tensor import Array
@@ -19,42 +20,54 @@ from graphrt.tensor import Array
 _CELLS_AROUND = 2
 """A pixel is interpolated from cells that are at most so far from its own."""
 
+_Cells: TypeAlias = tuple[slice, slice]
+
+
+class _CroppedMaps(NamedTuple):
+    """In place of a view's `Masks`, with only some cells of each row's map."""
+
+    masks: Masks
+    """With no maps."""
+    cells: Sequence[_Cells]
+    values: Sequence[Array]
+
+    def of_row(self, row: int) -> Masks:
+        maps = np.full((1, *self.masks.maps.shape[1:]), self.masks.threshold - 1, np.float32)
+        maps[0][self.cells[row]] = self.values[row]
+        return replace(self.masks, maps=maps, boxes=self.masks.boxes[row, None])
+
 
 class Patch(NamedTuple):
-    """What one view shows of one mask."""
+    """What the view at (left, top) shows of one mask."""
 
-    view: Masks
-    """With no rows, as it only says how the view's masks are made."""
+    view: Masks | _CroppedMaps
+    row: int
     left: int
     top: int
-    box: Array
-    """In the view."""
-    cells: tuple[slice, slice]
-    values: Array
-    """Of those cells of the row's map."""
 
     def part(self) -> MaskPart:
-        maps = np.full((1, *self.view.maps.shape[1:]), self.view.threshold - 1, np.float32)
-        maps[0][self.cells] = self.values
-        pixels, left, top = occupied_part(np.asarray(replace(self.view, maps=maps, boxes=self.box[None]))[0])
+        masks = self.view[np.array([self.row])] if isinstance(self.view, Masks) else self.view.of_row(self.row)
+        pixels, left, top = occupied_part(np.asarray(masks)[0])
         return MaskPart(pixels, self.left + left, self.top + top)
 
 
 def patches_of(masks: Masks, left: int, top: int) -> list[Patch]:
-    """For a view at that place in the picture."""
-    view = replace(masks, maps=masks.maps[:0].copy(), boxes=masks.boxes[:0].copy(), coefficients=None)
-    patches = []
-    for row, (x1, y1, x2, y2) in enumerate(_cells_under_boxes(masks).tolist()):
-        if masks.coefficients is None:  # The box is the whole view.
-            on, x1, y1 = occupied_part(masks.maps[row] > masks.threshold)
-            y2, x2 = y1 + on.shape[0], x1 + on.shape[1]
-        cells = _widened(y1, y2), _widened(x1, x2)
-        if masks.coefficients is None:
-            values = masks.maps[row][cells].copy()
-        else:
-            values = np.einsum("p,pyx->yx", masks.coefficients[row], masks.maps[:, cells[0], cells[1]])
-        patches.append(Patch(view, left, top, masks.boxes[row], cells, values))
-    return patches
+    view = _smallest_form(masks)
+    return [Patch(view, row, left, top) for row in range(len(masks.boxes))]
+
+
+def _smallest_form(masks: Masks) -> Masks | _CroppedMaps:
+    if masks.coefficients is None:  # Each box is the whole view.
+        parts = [occupied_part(its_map > masks.threshold) for its_map in masks.maps]
+        cells = [_widened(left, top, left + on.shape[1], top + on.shape[0]) for on, left, top in parts]
+        values = [its_map[at].copy() for its_map, at in zip(masks.maps, cells)]
+    else:
+        under_boxes = _cells_under_boxes(masks)
+        if areas(under_boxes).sum() > masks.maps.size:
+            return masks
+        cells = [_widened(*box) for box in under_boxes.tolist()]
+        values = [np.einsum("p,pyx->yx", row, masks.maps[:, *at]) for row, at in zip(masks.coefficients, cells)]
+    return _CroppedMaps(replace(masks, maps=masks.maps[:0].copy(), coefficients=None), cells, values)
 
 
 def _cells_under_boxes(masks: Masks) -> Array:
@@ -65,8 +78,9 @@ def _cells_under_boxes(masks: Masks) -> Array:
     return np.hstack([np.floor(cells[:, 0]), np.ceil(cells[:, 1])]).astype(np.int64)
 
 
-def _widened(start: int, stop: int) -> slice:
-    return slice(max(0, start - _CELLS_AROUND), stop + _CELLS_AROUND)
+def _widened(left: int, top: int, right: int, bottom: int) -> _Cells:
+    rows = slice(max(0, top - _CELLS_AROUND), bottom + _CELLS_AROUND)
+    return rows, slice(max(0, left - _CELLS_AROUND), right + _CELLS_AROUND)
 
 
 @dataclass(frozen=True)
