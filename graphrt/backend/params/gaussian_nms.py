@@ -31,13 +31,17 @@ class GaussianParams(NamedTuple):
     sort_by_class: bool
 
 
+def distance_limit(iou_threshold: float) -> float:
+    distance = -math.log(1 + GUARD - (1 - iou_threshold) ** 2)
+    return distance if distance > GUARD else -math.inf
+
+
 def gaussian_params(op: ops.GaussianNMS, node: Node) -> GaussianParams:
-    distance = -math.log(1 + GUARD - (1 - op.iou_threshold) ** 2)
     return GaussianParams(
         classes=node.operands[1].sizes[-1],
         background=op.background_label,
         score_threshold=op.score_threshold,
-        distance_limit=distance if distance > GUARD else -math.inf,
+        distance_limit=distance_limit(op.iou_threshold),
         top_k=limit(op.nms_top_k),
         keep_top_k=limit(op.keep_top_k),
         one_group=op.class_agnostic,

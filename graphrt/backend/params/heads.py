@@ -104,16 +104,16 @@ def head_params(op: Any, node: Node) -> HeadParams:
     groups: list[Group] = []
     for level, (stride, _) in zip(levels, op.grids()):
         for anchor in range(level.anchors):
-            units = _units(op, stride, group=len(groups))
+            units = head_units(op, stride, group=len(groups))
             geometry = Geometry(cells=level.down * level.across, across=level.across, stride=stride, **units._asdict())
             fields: dict[str, Field] = {}
             for part in level.parts:
                 fields |= _fields(op, node, level, part, anchor=anchor, classes=classes)
             groups.append(Group(geometry, [fields.get(name) for name in field_names]))
-    return HeadParams(_rules(op, classes), images=levels[0].parts[0].images, groups=groups)
+    return HeadParams(head_rules(op, classes), images=levels[0].parts[0].images, groups=groups)
 
 
-def _rules(op: Any, classes: int) -> HeadRules:
+def head_rules(op: Any, classes: int) -> HeadRules:
     logits = op.scores == "logits"
     rules = HeadRules(
         classes=classes,
@@ -141,7 +141,7 @@ def _rules(op: Any, classes: int) -> HeadRules:
     return rules
 
 
-def _units(op: Any, stride: float, group: int) -> _Units:
+def head_units(op: Any, stride: float, group: int) -> _Units:
     if isinstance(op, ops.PlainDecode):
         height, width = op.image_size if op.image_size and op.units == "fractions" else (1, 1)
         return _Units(offset=0, unit_x=width, unit_y=height, size_x=width, size_y=height)

@@ -11,9 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from graphrt import ops
-from graphrt.backend.params.heads import BoxCode, HeadRules
-from graphrt.backend.params.heads import _rules as head_rules
-from graphrt.backend.params.heads import _units as head_units
+from graphrt.backend.params.heads import BoxCode, HeadRules, head_rules, head_units
 from graphrt.formats.calls import call, ints, reshape, take
 from graphrt.formats.onnx.expansions.boxes import halves
 from graphrt.formats.onnx.expansions.common import TO_THE_END, Inexact, add, cast, divide, gather, multiply, subtract
