@@ -32,6 +32,7 @@ _CALIBRATIONS = {
     "MinMax": ("MinMax", {}),
     "99.999%": ("Percentile", {"CalibPercentile": 99.999}),
     "99.99%": ("Percentile", {"CalibPercentile": 99.99}),
+    "99.9%": ("Percentile", {"CalibPercentile": 99.9}),
     "Entropy": ("Entropy", {}),
 }
 

@@ -58,3 +58,8 @@ def quantize(choice: ModelChoice, pictures: tuple[str, ...], output: Path, agree
     if result.failures:
         click.echo(f"{len(result.failures)} input(s) could not be read, and were left out", err=True)
         sys.exit(INPUT_FAILED)
+
+
+for _option in quantize.params:
+    if isinstance(_option, click.Option) and _option.name in ("cut_inputs", "cut_outputs"):
+        _option.hidden = True  # They come with the model's other options, and are refused above.

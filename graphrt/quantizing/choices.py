@@ -44,7 +44,9 @@ class Choices:
             return float(layer.weights.size / all_weights)
 
         quantized = [layer for layer, form in self.forms.items() if form is not Form.EXACT]
-        costs = {layer: cost_of(layer, self.forms[layer]) for layer in tracked(quantized, "Measuring layers")}
+        costs = {}
+        for layer in tracked(quantized, "Measuring layers"):
+            costs[layer] = cost_of(layer, self.forms[layer])
         exact_weights = 0
         while costs:
             layer = max(costs, key=lambda layer: costs[layer] / (price(layer) + _LEAST_PRICE))

@@ -10,7 +10,7 @@ from graphrt.tensor import Array
 
 _PATCHES_A_RUN = 256
 _BLOCK_TERMS = 256
-"""Products are kept only among so many neighbouring terms, so they take about as much memory as the weights."""
+"""Products are kept only among so many neighbouring terms, or they would take far more memory than the weights."""
 
 
 class Moments:

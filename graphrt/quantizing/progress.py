@@ -8,6 +8,7 @@ _Item = TypeVar("_Item")
 
 
 def tracked(items: Iterable[_Item], stage: str, total: int | None = None) -> Iterable[_Item]:
+    """For a `for` statement. In a comprehension, an error's traceback would keep the bar on the screen."""
     if sys.stderr is None or not sys.stderr.isatty():
         return items
     from rich.console import Console

@@ -73,11 +73,13 @@ class Samples(Generic[Sample]):
         self.failures: list[str] = []
 
     def __iter__(self) -> Iterator[Sample]:
-        counts = [self._count(entry) for entry in tracked(self._entries, "Counting")]
+        counts = []
+        for entry in tracked(self._entries, "Counting"):
+            counts.append(self._count(entry))
         total = sum(counts)
         if total > MOST_USED:
             log.info("Using %d of the %d %s, evenly spread", MOST_USED, total, self.noun)
-        chosen = np.linspace(0, total - 1, min(total, MOST_USED)).round().astype(int)
+        chosen = set(np.linspace(0, total - 1, min(total, MOST_USED)).round().astype(int).tolist())
         seen = set()
         copies = 0
         for sample in tracked(self._chosen(counts, chosen), "Calibrating", len(chosen)):
@@ -90,10 +92,10 @@ class Samples(Generic[Sample]):
         if copies:
             log.info("Leaving out %d of the %s, which equal an earlier one", copies, self.noun)
 
-    def _chosen(self, counts: Sequence[int], chosen: Array) -> Iterator[Sample]:
+    def _chosen(self, counts: Sequence[int], chosen: set[int]) -> Iterator[Sample]:
         start = 0
         for entry, count in zip(self._entries, counts):
-            wanted = {int(at) - start for at in chosen if start <= at < start + count}
+            wanted = {at for at in range(count) if start + at in chosen}
             if wanted:
                 yield from self._read(entry, wanted)
             start += count
