@@ -79,7 +79,8 @@ def _in_pictures(detect: _Detect, pictures: Any, stride: int) -> Iterator[_InSeq
 def _tracked(found: Detections, sequence: object | None, trackers: Trackers | None) -> Detections:
     if trackers is None:
         return found
-    return replace(found, tracker_id=trackers.ids(sequence, found.xyxy, found.width, found.height))
+    ids = trackers.ids(sequence, found.xyxy, found.class_id.tolist(), found.width, found.height)
+    return replace(found, tracker_id=ids)
 
 
 def _is_name(source: object) -> bool:

@@ -38,7 +38,8 @@ class TrackingRunner:
     def _tracked(self, result: Result) -> Result:
         record = result.record
         boxes = np.array([found["box"] for found in record["detections"]])
-        ids = self._trackers.ids(result.source.sequence, boxes, record["width"], record["height"])
+        class_ids = [found["class_id"] for found in record["detections"]]
+        ids = self._trackers.ids(result.source.sequence, boxes, class_ids, record["width"], record["height"])
         for found, tracker_id in zip(record["detections"], ids.tolist()):
             found["tracker_id"] = tracker_id
         if result.to_draw is None:

@@ -29,9 +29,10 @@ def ids_from_the_top(record):
     return [found["tracker_id"] for found in sorted(record["detections"], key=lambda found: found["box"][1])]
 
 
-def follow(frames):
+def follow(frames, classes=None):
     trackers = Trackers()
-    return [trackers.ids("one", np.array(boxes), 1000, 1000).tolist() for boxes in frames]
+    classes = classes or [[0] * len(boxes) for boxes in frames]
+    return [trackers.ids("one", np.array(boxes), ids, 1000, 1000).tolist() for boxes, ids in zip(frames, classes)]
 
 
 def box(x, y=0, side=40):
@@ -76,6 +77,25 @@ def test_objects_that_cross_keep_their_ids(steps):
     positions = np.cumsum(steps * 100)
     frames = [[box(x), box(600 - x, y=10)] for x in positions[positions < 600]]
     assert follow(frames) == [[1, 2]] * len(frames)
+
+
+@pytest.mark.parametrize(("gap", "ids"), [(30, [[1], [1], [1]]), (31, [[1], [-1], [-1]])])
+def test_an_object_is_remembered_as_long_after_every_sight(gap, ids):
+    assert follow([[box(0)], *[[]] * gap] * 3)[:: gap + 1] == ids
+
+
+@pytest.mark.parametrize(
+    "boxes", [[box(50 * step, side=15) for step in range(8)], [box(40 * abs(step - 4)) for step in range(9)]]
+)
+def test_a_small_fast_object_and_one_that_bounces_keep_their_ids(boxes):
+    assert follow([[each] for each in boxes]) == [[1]] * len(boxes)
+
+
+def test_classes_tell_objects_apart_but_may_flicker():
+    assert follow([[box(0), box(1)]] * 3, classes=[[0, 1], [1, 0], [0, 1]]) == [[1, 2], [2, 1], [1, 2]]
+    assert follow([[box(0)], [box(0)], [], [box(0)]], classes=[[0], [1], [], [0]]) == [[1], [1], [], [1]]
+    stranger = follow([[box(0)], *[[]] * 9, [box(0)], [box(0)]], classes=[[0]] + [[1]] * 11)
+    assert stranger[-2:] == [[-1], [2]]
 
 
 def test_odd_boxes_stop_nothing():
