@@ -10,13 +10,12 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import Any
 
 import click
 
 import graphrt
-from graphrt.detect.addresses import is_address, without_secrets
+from graphrt.detect.addresses import without_secrets_of
 from graphrt.text import printable
 
 INPUT_FAILED = 1
@@ -40,6 +39,16 @@ class _Messages(logging.Handler):
         click.echo(printable(record.getMessage()), sys.stderr)
 
 
+class DiscreetCommand(click.Command):
+    """Click quotes a wrong value, and an option whose own was left out takes the next argument, such as an address."""
+
+    def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
+        try:
+            return super().parse_args(context, list(arguments))  # It uses the list up.
+        except click.UsageError as error:
+            raise click.UsageError(without_secrets_of(arguments, error.format_message()), error.ctx) from None
+
+
 def command(function: Callable[..., None]) -> Callable[..., None]:
     """Shows graphrt's messages, and turns its errors into exit statuses."""
 
@@ -52,6 +61,8 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
         log.addHandler(handler)
         try:
             function(**values)
+        except click.UsageError as error:
+            raise click.UsageError(_without_secrets(error.format_message()), error.ctx) from None
         except (click.ClickException, BrokenPipeError):
             raise
         except KeyboardInterrupt:
@@ -105,10 +116,6 @@ def report(error: Exception) -> None:
 
 
 def _without_secrets(text: str) -> str:
-    """An address may have been given in the wrong place, such as MODEL's, where it was taken for a path."""
-    for value in click.get_current_context().params.values():
-        for argument in value if isinstance(value, tuple) else [value]:
-            if isinstance(argument, str) and is_address(argument) and without_secrets(argument) != argument:
-                text = text.replace(argument, without_secrets(argument))
-                text = text.replace(str(Path(argument)), without_secrets(argument))
-    return text
+    values = click.get_current_context().params.values()
+    arguments = [argument for value in values for argument in (value if isinstance(value, tuple) else [value])]
+    return without_secrets_of(map(str, arguments), text)

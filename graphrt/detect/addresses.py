@@ -1,11 +1,15 @@
 """Tells an address from a file's name, and hides what may be secret in it."""
 
+import os
 import re
+from collections.abc import Iterable
+from pathlib import Path
 
 _SCHEME = re.compile(r"[a-z][a-z0-9+]+://", re.IGNORECASE)
 _HIDDEN = "***"
 _SECRET_NAME = r"(?:pass|pwd|token|key|secret|auth)[a-z]*"
 _SECRET_IN_A_PATH = re.compile(rf"({_SECRET_NAME}=)[^&]*", re.IGNORECASE)  # Some cameras take a password so.
+_LOGIN = re.compile(r"(?<![^/\s=])[^/:\s=]*:(?![/\\])\S*@")
 
 
 def is_address(name: str) -> bool:
@@ -26,6 +30,17 @@ def without_secrets(address: str) -> str:
     if question_mark:
         query = "&".join(map(_shown_field, query.split("&")))
     return f"{scheme}://{location}{question_mark}{query}"
+
+
+def without_secrets_of(arguments: Iterable[str], message: str) -> str:
+    """An address may have been mistyped or given in the wrong place, and so taken for a path or a number."""
+    for argument in arguments:
+        if is_address(argument) and without_secrets(argument) != argument:
+            message = message.replace(argument, without_secrets(argument))
+            message = message.replace(str(Path(argument)), without_secrets(argument))
+        elif (login := _LOGIN.search(argument)) and not os.path.lexists(argument):
+            message = message.replace(login[0], f"{_HIDDEN}@")
+    return message
 
 
 def _shown_field(field: str) -> str:

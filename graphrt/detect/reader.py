@@ -43,16 +43,15 @@ class Reader:
         return ahead((frame for source in sources for frame in self._frames_of(source, decode)), self._stop)
 
     def in_real_time(self) -> Iterator[Frame]:
-        """The newest frame of each such source in turn."""
+        """A recent frame of each such source in turn."""
         feeds = list(self._feeds)
         while feeds and not self._stop.is_set():
             self._news.wait(POLL_SECONDS)
             self._news.clear()
-            for feed in list(feeds):
-                if feed.is_over:  # Asked first, so that its last frame is still taken.
-                    feeds.remove(feed)
+            for feed in feeds:
                 if frame := feed.take():
                     yield frame
+            feeds = [feed for feed in feeds if not feed.is_over]
 
     def _frames_of(self, source: Source, decode: bool) -> Iterator[Frame | Failure]:
         if not source.is_live:

@@ -22,6 +22,7 @@ from graphrt.tensor import Array
 log = logging.getLogger("graphrt.sources")
 
 Name: TypeAlias = str | os.PathLike[str] | int
+STANDARD_INPUT_NAMES = ("-", "/dev/stdin")
 
 
 class Kind(Enum):
@@ -162,8 +163,8 @@ def _live_source(given: Name) -> Source | None:
         return Source(without_secrets(name), kind=Kind.ADDRESS, target=name)
     elif not isinstance(given, str) or (re.fullmatch("[0-9]{1,3}", name) and not os.path.lexists(name)):
         return Source(name, kind=Kind.CAMERA, target=f"/dev/video{name}")
-    if name in ("-", "/dev/stdin"):
-        return Source("-", kind=Kind.PIPE, target="-")
+    if name in STANDARD_INPUT_NAMES:
+        return Source(name, kind=Kind.PIPE, target="-")
     with suppress(OSError, ValueError):  # What is wrong with such a name is said when it is read.
         mode = os.stat(name).st_mode
         if stat.S_ISFIFO(mode):

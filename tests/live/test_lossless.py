@@ -72,6 +72,24 @@ def test_one_picture_is_read_as_its_file_is(suffix):
     assert [Image.open(file).size for file in Path("drawn").iterdir()] == [(48, 64)] * 2
 
 
+@pytest.mark.parametrize("form", ["BMP", "PPM", "MPO"])
+def test_a_picture_is_one_frame_whatever_is_appended_to_it(form):
+    image = Image.fromarray(noise(1)[0])
+    preview = {"save_all": True, "append_images": [image.resize((16, 12))]} if form == "MPO" else {}
+    image.save("picture", form, **preview)
+    data = Path("picture").read_bytes()
+    (expected,) = found_in("picture")
+    assert found_in(pipe_with(data)) == [expected]
+    in_a_row = found_in(pipe_with(data * 2, "row"))
+    assert in_a_row == [expected | {"frame": 0, "time": 0}, expected | {"frame": 1, "time": 0.04}]
+
+
+def test_the_standard_input_keeps_the_name_that_it_was_given():
+    picture("a.png")
+    with open("a.png") as file, running("d.yaml", "/dev/stdin", "--format", "jsonl", stdin=file) as job:
+        assert [record["source"] for record in records(job.communicate()[0])] == ["/dev/stdin"]
+
+
 def test_pictures_in_a_row_are_frames_and_may_change_their_size():
     data = b"".join(map(as_jpeg, reds(2) + reds(2, size=(21, 33))))
     found = found_in(pipe_with(data), "--draw", "drawn")

@@ -18,7 +18,7 @@ from graphrt.detect.live import connecting, feed
 from support.commands import graphrt, records, running, wait_until
 from support.detectors import picture
 from support.serving import MOTION_JPEG, as_jpeg, serving
-from support.videos import film, packets, reds
+from support.videos import film, noise, packets, reds
 
 JPEGS = [as_jpeg(pixels) for pixels in reds(50)]
 
@@ -46,6 +46,7 @@ def endless(request):
 )
 def test_a_slow_taker_gets_the_newest_frame_under_its_true_number(codec, stride, newest, monkeypatch, caplog):
     monkeypatch.setattr(connecting, "_DOWNLOAD_SECONDS", 0)
+    monkeypatch.setattr(connecting, "_PATIENCE_SECONDS", 0)
     video = film("a.ts", reds(50), rate=10).read_bytes()
     halt = packets("a.ts")[15].pos
     has_first = threading.Event()
@@ -76,6 +77,86 @@ def test_a_slow_taker_gets_the_newest_frame_under_its_true_number(codec, stride,
     assert (second.frame, number_shown(second)) == (newest, newest)
     wanted = newest // stride + 1
     assert f"dropped {wanted - 2} of {wanted} frame(s)" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("headers", "patience", "ends", "is_whole"),
+    [
+        ({}, 1000, True, True),
+        ({}, 1000, False, True),
+        ({}, 0, True, False),
+        ({"ETag": '"1"'}, 0, True, True),
+        ({"Content-Disposition": "attachment; filename=a.ts"}, 0, True, True),
+    ],
+)
+def test_a_slow_download_loses_frames_only_once_they_are_late(headers, patience, ends, is_whole, monkeypatch, caplog):
+    monkeypatch.setattr(connecting, "_DOWNLOAD_SECONDS", -1)
+    monkeypatch.setattr(connecting, "_PATIENCE_SECONDS", patience)
+    video = film("a.ts", reds(50), rate=10).read_bytes()
+    halt = packets("a.ts")[15].pos
+    has_first = threading.Event()
+
+    def answer(request):
+        request.begin({"Transfer-Encoding": "chunked", **headers})
+        request.send_chunk(video[:halt])
+        has_first.wait(60)
+        request.send_chunk(video[halt:])
+        if not ends:
+            request.ended.wait()
+        request.send_chunk(b"")
+
+    before = set(threading.enumerate())
+    with serving(answer) as server:
+        stream = Detector("d.yaml").stream(f"http://{server.host}/", timeout=100)
+        found = [next(stream)]
+        has_first.set()
+        if ends:
+            wait_until(lambda: all(thread.name != "graphrt feed" for thread in set(threading.enumerate()) - before))
+        found += itertools.islice(stream, None if ends else 39)
+    stream.close()
+    numbers = [each.frame for each in found]
+    in_the_file = [each.confidence[0] for each in Detector("d.yaml").stream("a.ts")]
+    assert [each.confidence[0] for each in found] == [in_the_file[number] for number in numbers]
+    assert numbers[-1] == (49 if ends else 39)
+    assert (numbers == list(range(len(found)))) == is_whole
+    assert ("pipe it in with curl" in caplog.text) != is_whole
+
+
+def test_a_length_that_stands_for_endless_makes_no_file(monkeypatch):
+    monkeypatch.setattr(connecting, "_DOWNLOAD_SECONDS", -1)
+    video = film("a.ts", reds(50), rate=10).read_bytes()
+
+    def answer(request):
+        request.begin({"Content-Length": 2**31 - 1})
+        request.wfile.write(video)
+
+    with serving(answer) as server:  # A file would fail as cut short.
+        assert any(found.frame > 50 for found in Detector("d.yaml").stream(f"http://{server.host}/"))
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: SIZE\r\n\r\n",
+        b"\r\n--frame\r\nContent-Type: image/jpeg\r\n\r\n",
+        b"--frame\nContent-type: image/jpg\n\n",
+        b"frame\r\nContent-Type: image/jpeg\r\nContent-Length: SIZE\r\n\r\n",
+    ],
+)
+def test_motion_jpeg_is_read_as_cameras_write_it_and_a_cut_frame_is_not(header):
+    whole = as_jpeg(noise(1)[0])
+    cut = as_jpeg(noise(1)[0][:, :32])
+
+    def answer(request):
+        request.begin(MOTION_JPEG)
+        for jpeg in (whole, whole, whole):
+            request.wfile.write(header.replace(b"SIZE", b"%d" % len(jpeg)) + jpeg)
+        request.wfile.write(header.replace(b"SIZE", b"%d" % len(cut)) + cut[:-300])
+
+    with serving(answer) as server:
+        stream = Detector("d.yaml").stream(f"http://{server.host}/")
+        assert [found.width for found in itertools.islice(stream, 4)] == [64] * 4
+        stream.close()
 
 
 def test_a_stall_and_refusals_are_outlasted_with_growing_pauses(caplog):
@@ -182,6 +263,22 @@ def test_a_first_connection_that_fails_is_an_error_that_hides_the_password():
         for misplaced in ([f"rtsp://{login}/", "a.png"], ["d.yaml", f"rtsp://{login}/", "--tensors", "colour"]):
             result = graphrt("run", *misplaced, "--debug")
             assert (result.exit_code, "hunter2" in result.output) == (2, False)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["rtsp:/me:hunter2@host/live"],
+        ["me:hunter2@host/live"],
+        ["source=rtsp://me:hunter2@host/live"],
+        ["--conf", "rtsp://me:hunter2@host/live"],
+        ["a.png", "--output", "rtsp://me:hunter2@host/live"],
+    ],
+)
+def test_a_mistyped_or_misplaced_address_hides_its_password(arguments):
+    result = graphrt("run", "d.yaml", *arguments)
+    assert "***@host/live" in result.stderr
+    assert "hunter2" not in result.output
 
 
 @pytest.mark.parametrize(

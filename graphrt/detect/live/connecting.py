@@ -22,16 +22,20 @@ from graphrt.errors import FileError
 _LONGEST_TIMEOUT_SECONDS = 1e6  # Sockets take no infinity.
 _DOWNLOAD_SECONDS = 0.5
 _MORE_BYTES_THAN_A_CAMERA_SENDS = 16 << 20  # In that time.
+_PATIENCE_SECONDS = 1.0
+"""For video over HTTP, which comes in bursts and may yet turn out to be a slow download."""
 
 
 class Packet(NamedTuple):
     data: Any
-    """PyAV's packet."""
+    """PyAV's packet, or None for the frames that the decoder still holds at the end."""
     decoder: Any
     is_keyframe: bool
     pixel_aspect: Fraction
     arrival: float
     """By `time.monotonic`."""
+    patience: float
+    """How many seconds it may wait before newer frames are taken in its place."""
 
 
 class Connector:
@@ -86,19 +90,24 @@ class Connector:
             elif contents.is_needed_whole(body):
                 yield from contents.whole_frames(self._source, body, self._stride)
             else:
-                is_file = answer.states_length or body.arrives_at_once(
-                    _DOWNLOAD_SECONDS, _MORE_BYTES_THAN_A_CAMERA_SENDS
-                )
+                is_file = answer.is_file or body.arrives_at_once(_DOWNLOAD_SECONDS, _MORE_BYTES_THAN_A_CAMERA_SENDS)
                 with contents.open_body(body, self._place) as container:
                     if is_file or _states_duration(container, body):
                         yield from contents.arriving_frames(self._source, body, container, self._stride)
                     else:
-                        yield from self._packets(container, may_end=answer.marks_end)
+                        yield from self._packets(container, may_end=answer.marks_end, patience=_PATIENCE_SECONDS)
 
     def _http_packets(self, answer: web.Answer) -> Iterator[Packet]:
-        is_motion_jpeg = _is_motion_jpeg(answer)
-        with contents.open_body(answer.body, self._place, "mpjpeg" if is_motion_jpeg else None) as container:
-            yield from self._packets(container, may_end=answer.marks_end and not is_motion_jpeg)
+        body = answer.body
+        if _is_motion_jpeg(answer):
+            with contents.open_body(body, self._place, contents.motion_jpeg_format(body)) as container:
+                for packet in self._packets(container):
+                    # FFmpeg would fill the rest of a JPEG that the connection cut with pixels of an earlier frame.
+                    if not body.has_ended or contents.is_whole_jpeg(bytes(packet.data)):
+                        yield packet
+        else:
+            with contents.open_body(body, self._place) as container:
+                yield from self._packets(container, may_end=answer.marks_end, patience=_PATIENCE_SECONDS)
 
     def _rtsp(self) -> Iterator[Packet]:
         options = contents.SHORT_PROBE | {
@@ -112,7 +121,7 @@ class Connector:
         latest = time.monotonic()
         try:
             with open_video(address, self._place, options, format="rtsp", timeout=self._timeout) as container:
-                for packet in self._packets(container, may_end=False):
+                for packet in self._packets(container):
                     latest = packet.arrival
                     yield packet
         except FileError:
@@ -127,13 +136,13 @@ class Connector:
         if not os.path.exists(device):
             raise FileError(f"there is no such file, and no camera at {device}", self._place)
         with open_video(device, self._place, contents.SHORT_PROBE, format="v4l2") as container:
-            for packet in self._packets(container, may_end=False):
+            for packet in self._packets(container):
                 # It lies in the driver's memory, which is gone once the device is closed.
                 copy = import_av().Packet(packet.data.size)
                 copy.update(packet.data)
                 yield packet._replace(data=copy)
 
-    def _packets(self, container: Any, *, may_end: bool) -> Iterator[Packet]:
+    def _packets(self, container: Any, *, may_end: bool = False, patience: float = 0) -> Iterator[Packet]:
         """From the first key frame on, as those before it cannot be decoded."""
         stream = container.streams.video[0]
         aspect = stream.sample_aspect_ratio or Fraction(1)
@@ -143,11 +152,12 @@ class Connector:
                 return
             has_started = has_started or (packet.is_keyframe and packet.size > 0)
             if has_started and packet.size > 0:
-                yield Packet(packet, stream.codec_context, packet.is_keyframe, aspect, time.monotonic())
+                yield Packet(packet, stream.codec_context, packet.is_keyframe, aspect, time.monotonic(), patience)
         if not has_started:
             raise FileError("the stream ended before its first frame", self._place)
         if not may_end:
             raise FileError("the stream ended", self._place)
+        yield Packet(None, stream.codec_context, False, aspect, time.monotonic(), patience)
 
 
 def _checked_scheme(source: Source) -> str:

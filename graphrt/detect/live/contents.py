@@ -1,6 +1,7 @@
 """Tells what arriving bytes hold, and gives every frame of them."""
 
 import io
+import itertools
 import re
 import struct
 import tempfile
@@ -23,7 +24,12 @@ _NO_PROBE = {"probesize": "32"}
 """Of pictures in a row, the first tells all."""
 
 _MAGIC_BYTES = 12
-_SERIES_FORMATS = {b"\xff\xd8\xff": "jpeg_pipe", b"\x89PNG": "png_pipe"}
+_JPEG = b"\xff\xd8\xff"
+_SERIES_FORMATS = {_JPEG: "jpeg_pipe", b"\x89PNG": "png_pipe", b"P6": "ppm_pipe", b"BM": "bmp_pipe"}
+_PART_HEADER_BYTES = 512
+_PICTURE_COUNT = re.compile(  # The entry in a JPEG's Multi-Picture index, in either byte order.
+    rb"\xff\xe2..MPF\0.{22}(?:\xb0\x01\0\x04\0\0\0\x01\0\0\0(.)|\x01\xb0\x04\0\x01\0\0\0(.)\0\0\0)", re.DOTALL
+)
 _LONE_PICTURE = re.compile(rb"GIF8|II\*\0|MM\0\*|RIFF....WEBP|....ftyp(avif|hei[cxms]|mif1)", re.DOTALL)
 _FARTHEST_MP4_INDEX = 1 << 20
 _PROBLEMS = {
@@ -64,6 +70,19 @@ def whole_frames(source: Source, body: Incoming, stride: int) -> Iterator[Frame 
         yield from numbered(source, read_open_file(file, source.path, stride), stride)
 
 
+def motion_jpeg_format(body: Incoming) -> str:
+    """FFmpeg's reader for it gives a part at once, but only in the standard form. The other waits for the next one."""
+    start, jpeg, _ = body.peek(_PART_HEADER_BYTES).partition(_JPEG)
+    header = start.lstrip().lower()
+    is_standard = header.startswith(b"--") and b"content-type: image/jpeg" in header and b"content-length:" in header
+    return "jpeg_pipe" if jpeg and not is_standard else "mpjpeg"
+
+
+def is_whole_jpeg(data: bytes) -> bool:
+    """Whether the mark of its end follows that of its last scan."""
+    return data.rfind(b"\xff\xd9") > data.rfind(b"\xff\xda")
+
+
 @contextmanager
 def open_body(body: Incoming, place: str, container_format: str | None = None) -> Iterator[Any]:
     """PyAV's container. If the bytes stopped coming, that is the error, and not what FFmpeg made of the rest."""
@@ -94,13 +113,21 @@ def _find_cut(body: Incoming, container: str) -> str | None:
 def _pictures(source: Source, body: Incoming, container: Any, stride: int) -> Iterator[Frame]:
     """FFmpeg only cuts them apart, so that each gives the same pixels as its file."""
     rate = frame_rate(container)
-    packets = (packet for packet in container.demux(video=0) if packet.size)
-    for number, packet in enumerate(packets):
-        if body.has_ended and packet.size == body.size:
+    for number, data in enumerate(_picture_files(container)):
+        if len(data) == body.size and not body.peek(1):
             body.raise_if_failed()
-            yield Frame(source, bytes(packet))
+            yield Frame(source, data)
         elif number % stride == 0:
-            yield Frame(source, bytes(packet), number, Playback(float(number / rate), rate / stride))
+            yield Frame(source, data, number, Playback(float(number / rate), rate / stride))
+
+
+def _picture_files(container: Any) -> Iterator[bytes]:
+    """Cameras and phones append a preview or a gain map to a JPEG, which FFmpeg takes for the next picture."""
+    pieces = (bytes(packet) for packet in container.demux(video=0) if packet.size)
+    for piece in pieces:
+        entry = _PICTURE_COUNT.search(piece)
+        count = ord(entry[1] or entry[2]) if entry else 1
+        yield piece + b"".join(itertools.islice(pieces, max(0, count - 1)))
 
 
 def _series_format(body: Incoming) -> str | None:

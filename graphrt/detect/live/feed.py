@@ -2,11 +2,15 @@
 
 A thread of its own only collects packets, so it keeps up with any source. Whoever takes a frame decodes them. Since
 decoding can start anew at a key frame, a long backlog is thrown away there, and so cannot grow.
+
+Packets that may wait a little are taken one by one. Once one is late, only the newest frame is, until the taker has
+caught up.
 """
 
 import logging
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from typing import Any
@@ -38,9 +42,11 @@ class Feed:
         self._backlog: list[Packet] = []
         self._discarded = 0
         self._error: BaseException | None = None
-        self.is_over = False
-        # These are the taker's.
         self._start: float | None = None
+        self._is_complete = False
+        # These are the taker's.
+        self._decoded: deque[tuple[int, Any, Packet]] = deque()
+        self._is_behind = False
         self._next_number = 0
         self._taken = 0
         self._orientation = Orientation()
@@ -52,30 +58,49 @@ class Feed:
             self._collect_and_reconnect(packets, reconnect)
         except BaseException as error:
             self._error = error
-        self.is_over = True
         self._news.set()
 
+    @property
+    def is_over(self) -> bool:
+        return self._is_complete and not (self._backlog or self._decoded)
+
     def take(self) -> Frame | None:
-        """The newest frame, if one has come since the last."""
         if self._error is not None:
             raise self._error
-        with self._lock:
-            packets, self._backlog = self._backlog, []
-            discarded, self._discarded = self._discarded, 0
-        if discarded:
-            self._next_number += discarded + _forget_frames(packets[0].decoder)
-        newest = None
-        for packet in packets:
+        for packet in self._next_packets():
             for number, frame in self._decode(packet):
-                if number % self._stride == 0:
-                    newest = number, frame, packet
-        return None if newest is None else self._as_frame(*newest)
+                if number % self._stride != 0:
+                    continue
+                if self._is_behind:
+                    self._decoded.clear()
+                self._decoded.append((number, frame, packet))
+        if self._backlog or len(self._decoded) > 1:
+            self._news.set()
+        return self._as_frame(*self._decoded.popleft()) if self._decoded else None
 
     def report(self) -> None:
         wanted = len(range(0, self._next_number, self._stride))
         dropped = wanted - self._taken
         level = logging.WARNING if dropped else logging.INFO
         log.log(level, "%s: dropped %d of %d frame(s) to keep up", self._source.path, dropped, wanted)
+        if dropped and self._is_complete:
+            log.warning("%s: if it is a file and no camera, pipe it in with curl to get every frame", self._source.path)
+
+    def _next_packets(self) -> list[Packet]:
+        with self._lock:
+            can_fall_behind = bool(self._backlog) and not self._is_complete
+            self._is_behind = can_fall_behind and (self._is_behind or self._is_late())
+            count = len(self._backlog) if self._is_behind else 1
+            packets = self._backlog[:count]
+            del self._backlog[:count]
+            discarded, self._discarded = self._discarded, 0
+        if discarded:
+            self._next_number += discarded + _forget_frames(packets[0].decoder)
+        return packets
+
+    def _is_late(self) -> bool:
+        oldest = self._backlog[0]
+        return time.monotonic() - oldest.arrival >= oldest.patience
 
     def _collect_and_reconnect(self, packets: Iterator[Packet], reconnect: Callable[[], Iterator[Packet]]) -> None:
         pause = _FIRST_PAUSE_SECONDS
@@ -87,6 +112,7 @@ class Feed:
                         log.info("%s: connected again", self._source.path)
                     latest = packet.arrival
                     self._add(packet, starts_anew=count == 0)
+                self._is_complete = not self._closed.is_set()
                 return
             except FileError as error:
                 if self._closed.is_set():
@@ -103,19 +129,24 @@ class Feed:
         with self._lock:
             if self._start is None:
                 self._start = packet.arrival
-            waiting = len(self._backlog)
-            if starts_anew or (packet.is_keyframe and waiting >= _LONG_BACKLOG):
-                needless = waiting
-            elif packet.decoder.codec.intra_only:  # Every frame is a key frame, and one in each stride is wanted.
-                needless = max(0, waiting + 1 - self._stride)
-            elif waiting >= _LONGEST_BACKLOG:
-                raise FileError(f"{waiting} frames have waited with no key frame among them", self._source.path)
-            else:
-                needless = 0
+            needless = len(self._backlog) if starts_anew else self._count_needless(packet)
             del self._backlog[:needless]
             self._discarded += needless
             self._backlog.append(packet)
         self._news.set()
+
+    def _count_needless(self, newest: Packet) -> int:
+        """Of the backlog's packets, from the oldest."""
+        waiting = len(self._backlog)
+        if waiting == 0 or newest.data is None or not self._is_late():
+            return 0
+        if newest.decoder.codec.intra_only:  # Every frame is a key frame, and one in each stride is wanted.
+            return max(0, waiting + 1 - self._stride)
+        if newest.is_keyframe and waiting >= _LONG_BACKLOG:
+            return waiting
+        if waiting >= _LONGEST_BACKLOG and not any(packet.is_keyframe for packet in self._backlog[1:]):
+            raise FileError(f"{waiting} frames have waited with no key frame among them", self._source.path)
+        return 0
 
     def _decode(self, packet: Packet) -> Iterator[tuple[int, Any]]:
         """PyAV's sound frames with their numbers. Damaged ones count as dropped."""

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from graphrt.detect.ahead import POLL_SECONDS
+from graphrt.detect.sources import STANDARD_INPUT_NAMES
 from graphrt.errors import FileError
 
 CHUNK_BYTES = 1 << 16
@@ -73,10 +74,11 @@ def stalled(timeout: float, place: str | None = None) -> FileError:
 
 @contextmanager
 def open_pipe(name: str, timeout: float, closed: threading.Event) -> Iterator[Incoming]:
-    """`name` is a named pipe's, or "-" for the standard input. Once `closed` is set, no read waits any longer."""
+    """`name` is a named pipe's, or the standard input's. Once `closed` is set, no read waits any longer."""
     try:
         # Without the flag, opening would wait for a writer with no time limit.
-        descriptor = os.dup(0) if name == "-" else os.open(name, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0))
+        flags = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0)
+        descriptor = os.dup(0) if name in STANDARD_INPUT_NAMES else os.open(name, flags)
     except OSError as error:
         raise FileError(f"cannot read it: {error.strerror}", name) from None
     try:

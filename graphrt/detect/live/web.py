@@ -17,11 +17,14 @@ from urllib.parse import quote, unquote, urlsplit
 from graphrt.detect.live.incoming import CHUNK_BYTES, Incoming, stalled
 from graphrt.errors import FileError
 
+_ENDLESS_LENGTHS = (2**31 - 1, 2**32 - 1, 2**63 - 1)  # What servers state for a stream, to please old players.
+
 
 class Answer(NamedTuple):
     body: Incoming
     content_type: str
-    states_length: bool
+    is_file: bool
+    """Whether the headers say so."""
     marks_end: bool
     """Whether the body's end can be told from a lost connection."""
 
@@ -43,9 +46,16 @@ def request(address: str, place: str, timeout: float, closed: threading.Event) -
     except (OSError, ValueError, http.client.HTTPException) as error:
         raise _explained(error, "cannot connect", timeout).at(place) from None
     with response:
-        states_length = response.length is not None
+        marks_end = response.length is not None or response.chunked
         body = Incoming(lambda: b"" if closed.is_set() else _receive(response, timeout), place)
-        yield Answer(body, response.headers.get_content_type(), states_length, states_length or response.chunked)
+        yield Answer(body, response.headers.get_content_type(), _is_file(response), marks_end)
+
+
+def _is_file(response: http.client.HTTPResponse) -> bool:
+    """A proxy may leave out the length, but keeps what names a file or its version."""
+    if response.length is not None:
+        return response.length not in _ENDLESS_LENGTHS
+    return "ETag" in response.headers or response.headers.get_content_disposition() == "attachment"
 
 
 def _opener(passwords: urllib.request.HTTPPasswordMgr) -> urllib.request.OpenerDirector:
