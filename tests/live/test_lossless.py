@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 
 from graphrt import Detector, Error
+from graphrt.detect.live import incoming
 from support.commands import graphrt, pipe_with, records, running, wait_until
 from support.detectors import picture
 from support.serving import as_jpeg, serving
@@ -114,6 +115,13 @@ def test_a_cut_is_a_failure_and_nothing_is_asked_for_again(name):
     with serving(answer) as server:
         result = run(f"http://{server.host}/length", f"http://{server.host}/chunks")
     assert (result.exit_code, result.stderr.count("the download is cut short"), len(server.requests)) == (1, 2, 2)
+
+
+def test_a_transport_stream_is_checked_at_its_end(monkeypatch):
+    monkeypatch.setattr(incoming, "_HEAD_BYTES", 2000)
+    data = film("a.ts", noise(30)).read_bytes()
+    assert len(found_in(pipe_with(data))) == 30
+    assert "cut short" in run(pipe_with(data[:-5], "cut")).stderr
 
 
 def test_the_standard_input_gives_lines_before_it_ends():

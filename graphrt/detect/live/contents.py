@@ -107,7 +107,7 @@ def arriving_frames(source: Source, body: Incoming, container: Any, stride: int)
 def _find_cut(body: Incoming, container: str) -> str | None:
     while body.read(CHUNK_BYTES):  # FFmpeg stops at the last packet, which an index may follow.
         pass
-    return find_cut(bytes(body.head), body.size, container)
+    return find_cut(bytes(body.head), body.tail, body.size, container)
 
 
 def _pictures(source: Source, body: Incoming, container: Any, stride: int) -> Iterator[Frame]:

@@ -13,6 +13,7 @@ from graphrt.errors import FileError
 
 CHUNK_BYTES = 1 << 16
 _HEAD_BYTES = 1 << 20
+_TAIL_BYTES = 256  # More than a packet of a transport stream.
 
 
 class Incoming:
@@ -26,6 +27,7 @@ class Incoming:
         self._failure: FileError | None = None
         self.head = bytearray()
         """The first bytes, where a container states its length."""
+        self.tail = b""
         self.size = 0
         """Of all that has arrived."""
         self.has_ended = False
@@ -65,6 +67,7 @@ class Incoming:
         self.has_ended = not data
         self._unread += data
         self.head += data[: _HEAD_BYTES - len(self.head)]
+        self.tail = (self.tail + data)[-_TAIL_BYTES:]
         self.size += len(data)
 
 

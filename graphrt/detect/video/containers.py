@@ -50,6 +50,18 @@ class _File:
         return mark in self.read(start, min(self.size - start, _FURTHEST_SEARCH_BYTES))
 
 
+class _Ends(_File):
+    """Of which only the first and the last bytes were kept."""
+
+    def __init__(self, head: bytes, tail: bytes, size: int) -> None:
+        super().__init__(io.BytesIO(head), size)
+        self._tail = _File(io.BytesIO(tail), len(tail))
+
+    def read(self, start: int, count: int) -> bytes:
+        in_tail = start - (self.size - self._tail.size)
+        return self._tail.read(in_tail, count) if in_tail >= 0 else super().read(start, count)
+
+
 def find_defect(stream: IO[bytes], container: str) -> str | None:
     """What is wrong with the file, if its container can tell. `container` is FFmpeg's name for the format."""
     try:
@@ -58,10 +70,10 @@ def find_defect(stream: IO[bytes], container: str) -> str | None:
         return str(error)
 
 
-def find_cut(head: bytes, size: int, container: str) -> str | None:
-    """As `find_defect`, for a video of which only the first bytes were kept. Most state their whole length there."""
+def find_cut(head: bytes, tail: bytes, size: int, container: str) -> str | None:
+    """As `find_defect`, for a video of which only the ends were kept. Most state their whole length at the start."""
     try:
-        return _cut(_File(io.BytesIO(head), size), container)
+        return _cut(_Ends(head, tail, size), container)
     except _DamagedError as error:
         return str(error) if size == len(head) else None
 
