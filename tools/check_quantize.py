@@ -33,6 +33,7 @@ _CALIBRATIONS = {
     "99.999%": ("Percentile", {"CalibPercentile": 99.999}),
     "99.99%": ("Percentile", {"CalibPercentile": 99.99}),
     "99.9%": ("Percentile", {"CalibPercentile": 99.9}),
+    "99.5%": ("Percentile", {"CalibPercentile": 99.5}),
     "Entropy": ("Entropy", {}),
 }
 

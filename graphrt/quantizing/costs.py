@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from functools import cache
 
+import numpy as np
+
 from graphrt.backend import Backend, from_numpy
 from graphrt.graph import Graph
 from graphrt.model import Model, compile
@@ -35,7 +37,7 @@ class Costs:
         self._stand_ins: dict[int, Callable[..., Array]] = {}
         switcher = Backend("costs", functions={_Switch: from_numpy(self._switch)})
         self._model = compile(prepared.with_defaults(_switched(prepared)), [switcher, "numba"], threads=threads)
-        self._expected = [self._model.run(inputs) for inputs in samples]
+        self._expected = self._outputs()
 
     def of(self, layer: Layer, form: Form) -> float:
         """A sum of squared errors, so that the costs of several layers add up."""
@@ -51,8 +53,12 @@ class Costs:
             return model.run(dict(zip(model.graph.inputs, arrays)))["y"]
 
         self._stand_ins = {layer.number: stand_in}
-        errors = relative_errors(self._expected, [self._model.run(inputs) for inputs in self._samples])
+        errors = relative_errors(self._expected, self._outputs())
         return sum(error**2 for error in errors)
+
+    def _outputs(self) -> list[Inputs]:
+        """Large values are compressed, as a logit far from 0 decides nothing and would drown the others."""
+        return [{name: np.arcsinh(y) for name, y in self._model.run(inputs).items()} for inputs in self._samples]
 
     def _switch(self, op: _Switch, y: Array, *operands: Array) -> Array:
         return self._stand_ins[op.layer](*operands) if op.layer in self._stand_ins else y

@@ -102,15 +102,23 @@ class DetectorSubject(Subject[Array]):
         return Detector(path, threads=self.threads)
 
     def agreement(self, written: Detector) -> float:
-        """A partner may score under the threshold, since a detection that is near it comes and goes."""
         values = []
         for picture, (expected, expected_lower) in zip(self.held_back, self._expected):
-            values += likenesses(expected, written(picture, conf=self._lower_conf))
-            values += likenesses(written(picture), expected_lower)
+            found = written(picture)
+            values += _best_likenesses(expected, found, written(picture, conf=self._lower_conf))
+            values += _best_likenesses(found, expected, expected_lower)
         return float(np.mean(values))
 
     def _runs(self, written: Detector) -> Sequence[Callable[[Array], object]]:
         return self._float, written
+
+
+def _best_likenesses(found: Detections, others: Detections, others_lower: Detections) -> list[float]:
+    """A partner may score under the threshold, since a detection that is near it comes and goes.
+
+    The lower threshold's list alone would not do: an NMS that blends boxes then gives other ones.
+    """
+    return list(map(max, likenesses(found, others), likenesses(found, others_lower)))
 
 
 def _with_defaults(description: Description, values: Mapping[str, object]) -> Description:

@@ -6,13 +6,14 @@ import logging
 import numpy as np
 import pytest
 from PIL import Image
-from support import SHARED, f32, iou, needs_shared
-from support.commands import graphrt as command
 
 import graphrt
 from graphrt.quantizing import samples
 from graphrt.quantizing.agreement import likenesses
+from graphrt.quantizing.detectors import DetectorSubject
 from graphrt.quantizing.samples import Pictures
+from support import SHARED, f32, iou, needs_shared
+from support.commands import graphrt as command
 
 # The score is the picture's mean red over 256, times the parameter `gain`.
 RED = """
@@ -119,6 +120,22 @@ BOX = (0, 0, 30, 40)
 )
 def test_likeness(a, b, expected):
     assert likenesses(a, b) == pytest.approx([expected], abs=1e-6)
+
+
+def test_the_check_forgives_a_score_that_slips_under_the_threshold_but_not_a_lost_box(red):
+    subject = DetectorSubject(
+        "red.yaml",
+        list(map(_of_red, (80, 250, 240, 230))),
+        red / "small.yaml",
+        weights=None,
+        values={},
+        labels=None,
+        imgsz=None,
+        threads=1,
+    )
+    assert len(list(subject.calibration_inputs())) == 3  # The first is held back, and scores 80 / 256.
+    assert subject.agreement(graphrt.Detector("red.yaml", parameters={"gain": 0.9})) == pytest.approx(1 - 8 / 256)
+    assert subject.agreement(graphrt.Detector("red.yaml", parameters={"gain": 0.4})) == 0
 
 
 @needs_shared

@@ -3,10 +3,10 @@
 import numpy as np
 import onnxruntime
 import pytest
-from support.commands import graphrt as command
 
 import graphrt
 from graphrt import Constant, Graph, Input, ops
+from support.commands import graphrt as command
 
 SHAPE = (1, 24, 12, 12)
 
