@@ -34,7 +34,7 @@ def _network(shape=SHAPE):
 
 
 def _error(graph, path, inputs):
-    """Of each filter's outputs, along the axis that has most of them, as a share of the float ones' spread."""
+    """On the reference backend, as a share of the float outputs' spread."""
     expected, given = (graphrt.compile(each, "numpy").run(inputs)["y"] for each in (graph, graphrt.load(path)))
     return np.sqrt(np.mean((given - expected) ** 2)) / expected.std()
 
@@ -112,8 +112,8 @@ def test_rounding_errors_are_made_up_for_where_inputs_move_together(tmp_path):
     graphrt.quantize(graph, samples[1:], tmp_path / "small.yaml")
     steps = np.abs(weights).max(axis=(1, 2, 3), keepdims=True) / 127
     Graph({"y": ops.Conv()(Input("x", SHAPE), np.rint(weights / steps) * steps)}).save(tmp_path / "nearest.yaml")
-    centred = {"x": samples[0]["x"]}
-    assert _error(graph, tmp_path / "small.yaml", centred) < 0.02 * _error(graph, tmp_path / "nearest.yaml", centred)
+    unseen = samples[0]
+    assert _error(graph, tmp_path / "small.yaml", unseen) < 0.02 * _error(graph, tmp_path / "nearest.yaml", unseen)
 
 
 def test_layers_that_share_weights_still_do(tmp_path):
