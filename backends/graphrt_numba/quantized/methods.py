@@ -35,6 +35,8 @@ def why_float(node: Node) -> str | None:
     """Why a layer cannot read 8-bit inputs as they are. None if it can."""
     op = node.op.layer if isinstance(node.op, ChannelsLast | ActivatedGemm) else node.op
     is_map = isinstance(node.op, ChannelsLast)
+    if _rounds_its_input(node.op):
+        return "it rounds its input itself, on other scales"
     if isinstance(op, ops.Add | ops.Sub | ops.Mul):
         return None if any(uniform_grid_of(dequantizer_of(x)) for x in node.operands) else _why_not_uniform(node)
     if isinstance(op, ops.AveragePool | ops.GlobalAveragePool) and is_map:

@@ -125,6 +125,25 @@ def test_in_a_chain_with_a_residual():
     assert check(build, [2, 16, 19, 21]) == ["convolve_rounded", "depthwise + convolve_rounded"]
 
 
+def test_an_input_that_was_bytes_already_is_rounded_again():
+    def build(layers, x):
+        coarse = ops.DequantizeLinear()(ops.QuantizeLinear()(x, 0.5), 0.5)
+        return layers.conv(coarse, 16)
+
+    assert check(build, [1, 16, 5, 5])[-1] == "convolve_rounded"
+
+
+def test_a_rounded_map_and_weights_with_several_readers():
+    def build(layers, x):
+        levels = layers.levels(x, has_one_zero_point=True)
+        weights = layers.weights(16, 16, 1, 1)
+        first = ops.Conv()(levels, weights)
+        second = ops.Conv()(layers.levels(first, has_one_zero_point=False), weights)
+        return first + second + levels + ops.Conv()(levels, layers.weights(16, 16, 1, 1))
+
+    assert check(build, [2, 16, 5, 5]).count("convolve_rounded") == 3
+
+
 def test_shuffled_pieces_keep_their_scales():
     def build(layers, x):
         both = ops.Concat(axis=1)(layers.conv(x, 22), layers.conv(x, 22))
