@@ -18,13 +18,13 @@ from graphrt.cli.models import models
 from graphrt.cli.ops import ops
 from graphrt.cli.profile import profile
 from graphrt.cli.quantize import quantize
-from graphrt.cli.reporting import debug_option
+from graphrt.cli.reporting import DiscreetGroup, debug_option
 from graphrt.cli.run import run
 from graphrt.cli.streams import guard_standard_streams
 from graphrt.cli.warmup import warmup
 
 
-class _Group(click.Group):
+class _Group(DiscreetGroup):
     def main(self, *arguments: Any, **options: Any) -> Any:
         guard_standard_streams()  # Before the arguments are read, since a wrong one is reported on stderr.
         return super().main(*arguments, **options)

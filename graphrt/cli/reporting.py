@@ -39,14 +39,29 @@ class _Messages(logging.Handler):
         click.echo(printable(record.getMessage()), sys.stderr)
 
 
-class DiscreetCommand(click.Command):
-    """Click quotes a wrong value, and an option whose own was left out takes the next argument, such as an address."""
+class DiscreetGroup(click.Group):
+    """Click quotes a wrong command, value or extra argument, and any of those may be an address with a password."""
 
     def parse_args(self, context: click.Context, arguments: list[str]) -> list[str]:
-        try:
-            return super().parse_args(context, list(arguments))  # It uses the list up.
-        except click.UsageError as error:
-            raise click.UsageError(without_secrets_of(arguments, error.format_message()), error.ctx) from None
+        context.meta["arguments"] = list(arguments)  # Parsing uses the list up.
+        with _hiding_secrets_of(context.meta["arguments"]):
+            return super().parse_args(context, arguments)
+
+    def invoke(self, context: click.Context) -> Any:
+        """A subcommand's arguments are read only here."""
+        with _hiding_secrets_of(context.meta["arguments"]):
+            return super().invoke(context)
+
+
+@contextmanager
+def _hiding_secrets_of(arguments: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except click.UsageError as error:
+        message = without_secrets_of(arguments, error.format_message())
+        if message == error.format_message():
+            raise
+        raise click.UsageError(message, error.ctx) from None
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
@@ -61,8 +76,6 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
         log.addHandler(handler)
         try:
             function(**values)
-        except click.UsageError as error:
-            raise click.UsageError(_without_secrets(error.format_message()), error.ctx) from None
         except (click.ClickException, BrokenPipeError):
             raise
         except KeyboardInterrupt:

@@ -17,7 +17,7 @@ import click
 from graphrt.cli.choice import ModelChoice, model_command
 from graphrt.cli.inputs import is_tensor_file, read_inputs
 from graphrt.cli.pictures import picture_job, picture_options
-from graphrt.cli.reporting import INPUT_FAILED, DiscreetCommand, stopping_gently
+from graphrt.cli.reporting import INPUT_FAILED, stopping_gently
 from graphrt.text import printable
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def _check_timeout(context: click.Context, option: click.Parameter, seconds: flo
     return seconds
 
 
-@click.command(cls=DiscreetCommand)
+@click.command()
 @model_command
 @click.argument("sources", nargs=-1, metavar="[SOURCE]...")
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="A file for the tensors or the detections.")

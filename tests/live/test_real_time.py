@@ -282,6 +282,17 @@ def test_a_mistyped_or_misplaced_address_hides_its_password(arguments):
 
 
 @pytest.mark.parametrize(
+    "arguments",
+    ["{}", "inspect d.yaml {}", "ops Conv {}", "bench d.yaml --threads={}", "convert d.yaml --shape {} a.onnx"],
+)
+def test_so_does_one_that_is_given_to_another_command_or_as_one(arguments):
+    result = graphrt(*arguments.format("rtsp://me:hunter2@host/live").split())
+    assert result.exit_code == 2
+    assert "***@host/live" in result.stderr
+    assert "hunter2" not in result.output
+
+
+@pytest.mark.parametrize(
     ("address", "shown"),
     [
         ("rtsp://host:554/live/1", "rtsp://host:554/live/1"),
