@@ -8,6 +8,8 @@ import numpy as np
 from graphrt.detect.detections import Detections
 from graphrt.tensor import Array
 
+ENOUGH_DETECTIONS = 5
+"""With fewer, chance says as much as the model does."""
 _MOST_COUNTED = 30
 """Of a picture. Far down a long list, a limit such as `max_det` decides what is there."""
 
@@ -24,6 +26,15 @@ def likenesses(found: Detections, others: Detections) -> list[float]:
         shapes = _shape_likenesses(counted[row], others[int(partner)]) if factors[row, partner] else []
         values.append(float(np.nan_to_num(np.min([overlaps[row, partner], *shapes]) * factors[row, partner])))
     return values
+
+
+def count_likeness(these: int, those: int) -> float:
+    """1, unless one model has under half of the other's detections.
+
+    Each may have a partner just under the threshold. But when most do, the scores have drifted, and do not flicker.
+    """
+    fewer, more = sorted((these, those))
+    return fewer / more if more >= ENOUGH_DETECTIONS and 2 * fewer < more else 1.0
 
 
 def _box_overlaps(these: Array, those: Array) -> Array:

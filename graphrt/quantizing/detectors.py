@@ -24,7 +24,7 @@ from graphrt.formats.unsupported import is_missing
 from graphrt.formats.yaml_reader import GraphFile
 from graphrt.graph import Graph
 from graphrt.passes.cut import cut
-from graphrt.quantizing.agreement import likenesses
+from graphrt.quantizing.agreement import ENOUGH_DETECTIONS, count_likeness, likenesses
 from graphrt.quantizing.preparing import Prepared, prepare
 from graphrt.quantizing.samples import Inputs, Pictures
 from graphrt.quantizing.subject import HELD_BACK_EVERY, Subject, size_of
@@ -33,7 +33,6 @@ from graphrt.tensor import Array
 log = logging.getLogger("graphrt")
 
 _LONGEST_HELD_SIDE = 1280
-_ENOUGH_DETECTIONS = 5
 
 
 class DetectorSubject(Subject[Array]):
@@ -72,7 +71,7 @@ class DetectorSubject(Subject[Array]):
                 "give pictures of what the model is to find, or lower --conf"
             )
         found = [self._float(picture) for picture in self.held_back]
-        if (count := sum(map(len, found))) < _ENOUGH_DETECTIONS:
+        if (count := sum(map(len, found))) < ENOUGH_DETECTIONS:
             log.warning("The check rests on only %d detection(s); more pictures with objects make it surer", count)
         self._lower_conf = _half_threshold(self._description, found)
         lower = [self._float(picture, conf=self._lower_conf) for picture in self.held_back]
@@ -103,11 +102,14 @@ class DetectorSubject(Subject[Array]):
 
     def agreement(self, written: Detector) -> float:
         values = []
+        found_count = 0
         for picture, (expected, expected_lower) in zip(self.held_back, self._expected):
             found = written(picture)
+            found_count += len(found)
             values += _best_likenesses(expected, found, written(picture, conf=self._lower_conf))
             values += _best_likenesses(found, expected, expected_lower)
-        return float(np.mean(values))
+        expected_count = sum(len(expected) for expected, _ in self._expected)
+        return min(float(np.mean(values)), count_likeness(expected_count, found_count))
 
     def _runs(self, written: Detector) -> Sequence[Callable[[Array], object]]:
         return self._float, written

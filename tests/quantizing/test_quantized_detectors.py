@@ -2,6 +2,7 @@
 
 import json
 import logging
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -122,17 +123,19 @@ def test_likeness(a, b, expected):
     assert likenesses(a, b) == pytest.approx([expected], abs=1e-6)
 
 
+def _subject(pictures):
+    options = {"weights": None, "values": {}, "labels": None, "imgsz": None, "threads": 1}
+    return DetectorSubject("red.yaml", pictures, Path("small.yaml"), **options)
+
+
+def test_the_check_fails_a_model_whose_scores_all_slip_under_the_threshold(red):
+    subject = _subject([_of_red(80) + np.uint8([0, green, 0]) for green in range(20)])
+    assert len(list(subject.calibration_inputs())) == 15
+    assert subject.agreement(graphrt.Detector("red.yaml", parameters={"gain": 0.9})) == 0
+
+
 def test_the_check_forgives_a_score_that_slips_under_the_threshold_but_not_a_lost_box(red):
-    subject = DetectorSubject(
-        "red.yaml",
-        list(map(_of_red, (80, 250, 240, 230))),
-        red / "small.yaml",
-        weights=None,
-        values={},
-        labels=None,
-        imgsz=None,
-        threads=1,
-    )
+    subject = _subject(list(map(_of_red, (80, 250, 240, 230))))
     assert len(list(subject.calibration_inputs())) == 3  # The first is held back, and scores 80 / 256.
     assert subject.agreement(graphrt.Detector("red.yaml", parameters={"gain": 0.9})) == pytest.approx(1 - 8 / 256)
     assert subject.agreement(graphrt.Detector("red.yaml", parameters={"gain": 0.4})) == 0
