@@ -83,7 +83,8 @@ def _planned_for(picture: PictureInput, graph: Graph) -> Graph:
     x = graph.inputs.get(picture.input) if picture.input else fitting.picture_input(graph, picture.fill)
     if x is None or fitting.has_fixed_size(x, layout):
         return graph
-    return fitting.with_default_size(graph, x, picture.prepare.size, layout)
+    frame = picture.prepare.place(*picture.prepare.size).frame  # `size` itself need not suit `multiple`.
+    return fitting.with_default_size(graph, x, frame, layout)
 
 
 def _about(file: GraphFile) -> dict[str, object]:

@@ -6,7 +6,7 @@ from typing import TypeGuard
 from graphrt.formats import fitting
 from graphrt.formats.yaml_document import Section
 from graphrt.graph import Graph
-from graphrt.op import building
+from graphrt.op import Node, building
 from graphrt.tensor import Input, Tensor
 
 
@@ -42,20 +42,29 @@ def fit_own_input(document: Section, graph: Graph, size: Sequence[int]) -> None:
     """Declares the picture's input at `size`, where the file wraps no network. `graph` is the file's as it stands."""
     picture = document.section("picture", required=True)
     x = _picture_input(picture, graph)
-    if x is None or not fitting.has_fixed_size(x, fitting.layout_of(x)):
+    if x is None:
+        return
+    layout = fitting.layout_of(x)
+    # A graph is planned for an open size's default, which must therefore be the size that its nodes are told.
+    is_default_bound = x.default is not None and any(map(_has_image_size, graph.nodes))
+    if not (fitting.has_fixed_size(x, layout) or is_default_bound):
         return
     with building(picture.place("size")):
-        fitted = fitting.for_size(_before_image_sizes(graph), x, size, fitting.layout_of(x)).inputs[x.name]
+        fitted = fitting.for_size(_before_image_sizes(graph), x, size, layout).inputs[x.name]
     declared = document.section("inputs").section(x.name)
     declared["shape"] = list(fitted.shape)
     declared["default"] = fitted.default and list(fitted.default)
+
+
+def _has_image_size(node: Node) -> bool:
+    return "image_size" in node.op.attributes
 
 
 def _before_image_sizes(graph: Graph) -> Graph:
     """Without the nodes that `set_size` tells of the size, and all that follows them."""
     later: set[Tensor] = set()
     for node in graph.nodes:
-        if "image_size" in node.op.attributes or later.intersection(node.operands):
+        if _has_image_size(node) or later.intersection(node.operands):
             later.update(node.outputs)
     earlier = {name: tensor for name, tensor in graph.tensors.items() if tensor not in later}
     return Graph(earlier, inputs=graph.inputs.values())

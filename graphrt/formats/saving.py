@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from os import PathLike
 from pathlib import Path
 
-from graphrt.errors import FileError
+from graphrt.errors import Error, FileError
 from graphrt.formats.files import as_path, naming_write_errors
 from graphrt.formats.foreign import YAML_SUFFIXES
 from graphrt.graph import Graph
@@ -23,7 +23,6 @@ def save(graph: Graph, path: str | PathLike[str], metadata: Mapping[str, str] | 
 
 def check_overwrites(path: Path, sources: Collection[Path]) -> None:
     """Raises if saving to `path` would destroy one of the model's `sources`, or weights that the user did not name."""
-    from graphrt.formats.tensor_files import is_marked
     from graphrt.formats.yaml_writer import weights_path
 
     weights = [weights_path(path)] if path.suffix.lower() in YAML_SUFFIXES else []
@@ -35,5 +34,24 @@ def check_overwrites(path: Path, sources: Collection[Path]) -> None:
                 continue
             if any(source.exists() and target.samefile(source) for source in sources):
                 raise FileError("the model itself is read from this file; choose another name", str(target))
-            if not path.exists() and not is_marked(target):
+            if target in weights and not _may_replace(target, path):
                 raise FileError(f"the weights of {path.name} would replace this file; choose another name", str(target))
+
+
+def _may_replace(weights: Path, path: Path) -> bool:
+    """If they are those of the graph file that is replaced, or were left over from one that is gone."""
+    from graphrt.formats.tensor_files import is_marked
+
+    if _names_as_weights(path, weights):
+        return True
+    graph_files = [file for file in weights.parent.iterdir() if file.suffix.lower() in YAML_SUFFIXES]
+    return is_marked(weights) and not any(_names_as_weights(file, weights) for file in graph_files)
+
+
+def _names_as_weights(file: Path, weights: Path) -> bool:
+    from graphrt.formats.yaml_document import read_document
+
+    try:
+        return file.is_file() and read_document(file).get("weights") == weights.name
+    except Error:
+        return False

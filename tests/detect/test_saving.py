@@ -157,6 +157,16 @@ def test_no_file_of_the_source_or_of_a_stranger_is_replaced(source, tmp_path):
     assert write(source, first).read_bytes() == before[first]  # Its own old weights are no stranger's.
 
 
+def test_the_weights_of_a_renamed_file_or_of_a_namesake_are_not_replaced(tmp_path):
+    write("codes", tmp_path / "small.yaml")
+    write("codes", tmp_path / "small.yaml").rename(tmp_path / "kept.yaml")
+    (tmp_path / "model.yaml").write_text("epochs: 3")
+    save_file({"w": f32([1])}, tmp_path / "model.safetensors")
+    for name in ("small.yaml", "small.yml", "model.yaml"):
+        with pytest.raises(graphrt.FileError, match="choose another name"):
+            write("codes", tmp_path / name)
+
+
 def test_a_failed_write_leaves_the_old_files(source, tmp_path, monkeypatch):
     path = write(source, tmp_path / "out/d.yaml")
     before = {file: file.read_bytes() for file in path.parent.iterdir()}
@@ -173,6 +183,27 @@ def test_a_failed_write_leaves_the_old_files(source, tmp_path, monkeypatch):
 def test_an_open_size_stays_open_and_the_chosen_one_is_its_default(tmp_path):
     picture = graphrt.load(write("codes", tmp_path / "d.yaml", size=[64, 96])).inputs["picture"]
     assert (repr(picture), picture.default) == ("float32[N, 1, H, W]", (1, 1, 64, 96))
+
+
+@pytest.fixture
+def open_source(source):
+    body = "a = Conv (x, w) b = Mul (a, gain) map = Reshape (b, rows)"
+    weights = {"w": f32(np.arange(21).reshape(7, 3, 1, 1) % 5 - 1) / 4, "gain": f32(1), "rows": np.array([1, 7, -1])}
+    write_onnx(source.with_name("net.onnx"), "(float[1, 3, H, W] x) => (float map)", body, **weights)
+    return source
+
+
+def test_imgsz_overrides_that_default_where_a_head_is_told_the_size(open_source, tmp_path):
+    written = write(open_source, tmp_path / "d.yaml")
+    assert_alike(written, open_source, imgsz=(2, 6))
+    assert graphrt.load(written, imgsz=(2, 6)).inputs["x"].default == (1, 3, 2, 6)
+
+
+def test_that_default_is_a_size_that_pictures_are_given(tmp_path):
+    text = zoo.locate("codes").read_text().replace("letterbox_top_left", "shorter_side\n  multiple: 32")
+    (tmp_path / "source.yaml").write_text(text)
+    written = write(tmp_path / "source.yaml", tmp_path / "d.yaml", size=[70, 100])
+    assert graphrt.load(written).inputs["picture"].default == (1, 1, 64, 96)
 
 
 def test_a_built_network(tmp_path):
