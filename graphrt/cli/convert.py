@@ -46,13 +46,11 @@ def _metadata(choice: ModelChoice, target: Path) -> dict[str, str]:
     from graphrt.formats import zoo
     from graphrt.formats.conversion import carried_metadata
     from graphrt.formats.foreign import YAML_SUFFIXES
-    from graphrt.formats.yaml_document import read_document
-    from graphrt.formats.yaml_reader import GraphFile
+    from graphrt.formats.yaml_reader import GraphFile, is_detector_file
 
     source = zoo.locate(choice.model)
     weights = Path(choice.weights) if choice.weights else None
-    is_detector = source.suffix.lower() in YAML_SUFFIXES and "picture" in read_document(source)
-    if not is_detector or target.suffix.lower() in YAML_SUFFIXES:
+    if not is_detector_file(source) or target.suffix.lower() in YAML_SUFFIXES:
         return carried_metadata(source, weights)
     file = GraphFile(source, weights, choice.imgsz)
     try:

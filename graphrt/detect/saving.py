@@ -5,13 +5,12 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from graphrt.detect.description import ROLES, Columns, Description, PictureInput, Rows
-from graphrt.errors import FileError, GraphError
+from graphrt.errors import GraphError
 from graphrt.formats import fitting
 from graphrt.formats.compacting import compacted
 from graphrt.formats.files import make_folder
-from graphrt.formats.foreign import YAML_SUFFIXES
 from graphrt.formats.parameters import Parameter, Parameters
-from graphrt.formats.saving import check_overwrites
+from graphrt.formats.saving import check_graph_file_target
 from graphrt.formats.unsupported import is_missing, refuse_missing
 from graphrt.formats.yaml_reader import GraphFile
 from graphrt.formats.yaml_text import Block, Line
@@ -22,7 +21,7 @@ from graphrt.passes.cut import cut
 
 def write_detector(file: GraphFile, description: Description, path: Path) -> None:
     """`description` is that of `file`, perhaps with another graph that has the same names and no parameter set."""
-    check_target(file, path)
+    check_graph_file_target(path, file.sources)
     declared = Parameters(description.parameters, file.graph, description.place)
     set_by_parameters = [target for name in description.parameters for target in declared.bindings(name, file.graph)]
     graph = _graph_to_write(description, set_by_parameters)
@@ -44,13 +43,6 @@ def write_detector(file: GraphFile, description: Description, path: Path) -> Non
     }
     make_folder(path.parent)
     write_compactly(graph, path, {key: section for key, section in sections.items() if section})
-
-
-def check_target(file: GraphFile, path: Path) -> None:
-    """Raises if what was read as `file` may not be written to `path`. Ask before any long work."""
-    if path.suffix.lower() not in YAML_SUFFIXES:
-        raise FileError("a graph file's name ends in .yaml; `graphrt convert` makes ONNX of one", str(path))
-    check_overwrites(path, file.sources)
 
 
 def notes_for_onnx(file: GraphFile, description: Description) -> dict[str, str]:

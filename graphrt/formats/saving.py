@@ -21,6 +21,13 @@ def save(graph: Graph, path: str | PathLike[str], metadata: Mapping[str, str] | 
     write(graph, file, metadata or {})
 
 
+def check_graph_file_target(path: Path, sources: Collection[Path]) -> None:
+    """As `check_overwrites`, where only a graph file will do. Ask before any long work."""
+    if path.suffix.lower() not in YAML_SUFFIXES:
+        raise FileError("a graph file's name ends in .yaml; `graphrt convert` makes ONNX of one", str(path))
+    check_overwrites(path, sources)
+
+
 def check_overwrites(path: Path, sources: Collection[Path]) -> None:
     """Raises if saving to `path` would destroy one of the model's `sources`, or weights that the user did not name."""
     from graphrt.formats.yaml_writer import weights_path

@@ -132,6 +132,10 @@ def read_network(path: Path, weights: Path | None) -> Network:
     return Network(file.build(None, None, {}), {key: section.take(key, str) for key in section}, path)
 
 
+def is_detector_file(path: Path) -> bool:
+    return path.suffix.lower() in YAML_SUFFIXES and "picture" in read_document(path)
+
+
 def is_described_by_metadata(document: Section) -> bool:
     """Whether it is a bare network, as `graphrt convert` writes one, which a recogniser may know."""
     return "metadata" in document and not {"picture", "network"} & document.keys()

@@ -14,12 +14,13 @@ from graphrt.detect.description import Description, as_threshold
 from graphrt.detect.detections import Detections
 from graphrt.detect.detector import Detector
 from graphrt.detect.labels import as_labels
-from graphrt.detect.saving import check_target, write_detector
+from graphrt.detect.saving import write_detector
 from graphrt.detect.yaml_description import describe
 from graphrt.errors import InputError
 from graphrt.formats import zoo
-from graphrt.formats.files import as_path
+from graphrt.formats.files import as_path, noting_reads
 from graphrt.formats.fitting import as_size
+from graphrt.formats.saving import check_graph_file_target
 from graphrt.formats.unsupported import is_missing
 from graphrt.formats.yaml_reader import GraphFile
 from graphrt.graph import Graph
@@ -53,9 +54,11 @@ class DetectorSubject(Subject[Array]):
         self._float = Detector(model, weights, parameters=values, labels=labels, imgsz=imgsz, threads=threads)
         weights_path = None if weights is None else as_path(weights, "weights")
         self._file = GraphFile(zoo.locate(model), weights_path, as_size(imgsz), for_pictures=True)
-        check_target(self._file, output)
         self.size = size_of(self._file.sources)
-        self._description = _with_defaults(describe(self._file, as_labels(labels), has_backbone=False), values)
+        with noting_reads() as label_files:
+            description = describe(self._file, as_labels(labels), has_backbone=False)
+        check_graph_file_target(output, [*self._file.sources, *label_files])
+        self._description = _with_defaults(description, values)
         self.prepared = _prepared(self._description)
         self.samples = Pictures(entries)
         self._counts = {True: 0, False: 0}

@@ -5,13 +5,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from graphrt.errors import FileError, InputError
+from graphrt.errors import InputError
 from graphrt.formats import load, zoo
 from graphrt.formats.compacting import compacted
 from graphrt.formats.files import make_folder, noting_reads
-from graphrt.formats.foreign import YAML_SUFFIXES
-from graphrt.formats.saving import check_overwrites
-from graphrt.formats.yaml_document import read_document
+from graphrt.formats.saving import check_graph_file_target
+from graphrt.formats.yaml_reader import is_detector_file
 from graphrt.formats.yaml_writer import write_compactly
 from graphrt.graph import Graph
 from graphrt.model import Model, compile
@@ -36,8 +35,6 @@ class GraphSubject(Subject[Inputs]):
         threads: int | None,
     ) -> None:
         super().__init__(threads)
-        if output.suffix.lower() not in YAML_SUFFIXES:
-            raise FileError("a graph file's name ends in .yaml; `graphrt convert` makes ONNX of one", str(output))
         sources: list[Path] = []
         place = None
         if isinstance(model, Graph):
@@ -48,7 +45,7 @@ class GraphSubject(Subject[Inputs]):
         else:
             path = zoo.locate(model)
             place = str(path)
-            if path.suffix.lower() in YAML_SUFFIXES and "picture" in read_document(path):
+            if is_detector_file(path):
                 raise InputError(
                     f"{model} is a detector, which is calibrated on pictures; tensors are for a bare graph"
                 )
@@ -56,7 +53,7 @@ class GraphSubject(Subject[Inputs]):
                 graph = load(model, weights, parameters=values, imgsz=imgsz)
             self.size = size_of(sources)
         self.samples = tensors = Tensors(entries, graph)
-        check_overwrites(output, [*sources, *tensors.paths])
+        check_graph_file_target(output, [*sources, *tensors.paths])
         self.prepared = prepare(graph, graph, {}, place)
         self._float = compile(graph, threads=threads)
         self._expected: list[Inputs] = []

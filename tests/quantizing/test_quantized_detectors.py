@@ -61,6 +61,12 @@ def test_the_file_is_whole_and_its_parameters_still_work(red):
     assert doubled.confidence == pytest.approx([144 / 256], abs=0.01)
 
 
+def test_a_file_of_labels_is_not_replaced(red):
+    (red / "names.yaml").write_text("crimson")
+    result = command("quantize", "red.yaml", "photos", "--labels", "names.yaml", "-o", "names.yaml")
+    assert result.exit_code == 2 and (red / "names.yaml").read_text() == "crimson"
+
+
 def test_an_unreadable_picture_is_reported_and_left_out(red):
     (red / "photos/bad.png").write_bytes(b"no picture")
     result = command("quantize", "red.yaml", "photos", "missing.jpg", "-o", "small.yaml")
