@@ -32,9 +32,9 @@ _MEMBERS = {
     "Constant": "()",
     "Context": "backend threads compile memory",
     "Detections": "xyxy xywh confidence class_id labels landmarks width height source frame "
-    "mask landmark_confidence xyxyxyxy "
+    "mask landmark_confidence xyxyxyxy tracker_id "
     "data plot to_supervision __len__ __getitem__ __iter__",
-    "Detector": "() __call__ prepare stream labels model",
+    "Detector": "() __call__ batch prepare stream labels model",
     "DeviceBuffer": "() handle offset shape dtype size nbytes first_rows",
     "DeviceFunction": "bind scratch_bytes in_place kernel flops unread",
     "Error": "() message place",
@@ -49,10 +49,13 @@ _MEMBERS = {
     "NumpyFunction": "()",
     "Op": "attributes check named replace shape_inputs value_inputs",
     "Outcome": "sample check status reason",
+    "Quantization": "agreement milliseconds size calibrated_on checked_on integer_layers float_layers failures",
     "Queue": "upload download finish",
     "Region": "graph",
     "Sample": "()",
-    "Tensor": "() shape dtype rank name node value is_static sizes named",
+    "Tensor": "() shape dtype rank name node value is_static sizes named __getitem__ "
+    "__add__ __sub__ __mul__ __truediv__ __floordiv__ __mod__ __pow__ __matmul__ __and__ __or__ __xor__ "
+    "__lt__ __le__ __gt__ __ge__ __neg__ __pos__ __abs__ __invert__",
     "Unknown": "() capacity name",
 }
 
