@@ -28,6 +28,7 @@ _ZERO_ADDRESS = ctypes.addressof(_ZERO)
 
 _PROTOTYPE = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 4)
 """`failed = kernel(block, start, stop, thread)`"""
+_PROTOTYPE_WITH_LOCK = ctypes.PYFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 4)
 
 
 class Place(Floats, Ints, Int32s, Bytes):
@@ -112,18 +113,18 @@ class Call:
                 place.filling.finish()
         return np.array(words, np.int64)
 
-    def from_python(self) -> Callable[[], None]:
-        """A function that does all the work items of a call with no buffers. Python's lock is released meanwhile."""
-        return _DirectCall(self).run
+    def from_python(self, *, keeps_lock: bool = False) -> Callable[[], None]:
+        """A function that does all the work items of a call with no buffers, by default without Python's lock."""
+        return _DirectCall(self, keeps_lock).run
 
 
 class _DirectCall:
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Call, keeps_lock: bool) -> None:
         # The native code has only addresses, so the call and its block must be kept alive here.
         self._call = call
         self._block = call.block({})
         self._block_address = data_address(self._block)
-        self._function = _PROTOTYPE(call.address)
+        self._function = (_PROTOTYPE_WITH_LOCK if keeps_lock else _PROTOTYPE)(call.address)
 
     def run(self) -> None:
         self._function(self._block_address, 0, self._call.work.items, 0)

@@ -10,7 +10,7 @@ import ctypes
 import os
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -25,6 +25,7 @@ _CYCLES_PER_CHUNK = 3_000
 """The least work that is worth handing to another thread."""
 _CHUNKS_PER_THREAD = 4
 """Several, so that a fast thread can take some from a slow one."""
+_BRIEF_CYCLES = 200_000
 
 if sys.platform == "win32":
     _yield = ctypes.windll.kernel32.SwitchToThread
@@ -119,7 +120,8 @@ class Job:
             words += row
         self._words = np.array(words, np.int64)
         self._words[walk.JOB_ADDRESS] = self._words.ctypes.data
-        self._lead = walk.lead(Work(), Place(self._words)).from_python()
+        is_brief = _is_brief(call.work for call, _ in calls)
+        self._lead = walk.lead(Work(), Place(self._words)).from_python(keeps_lock=is_brief)
 
     def run(self) -> int:
         """The index of the call that failed, or -1."""
@@ -134,6 +136,12 @@ class Job:
         finally:
             _pool.free += workers
         return int(self._words[walk.JOB_FAILED_CALL])
+
+
+def _is_brief(works: Iterable[Work]) -> bool:
+    """Whether it ends sooner than Python's lock would come back from another thread. A call may have no estimate."""
+    cycles = [work.cycles for work in works]
+    return all(cycles) and sum(cycles) <= _BRIEF_CYCLES
 
 
 def _chunks(work: Work, threads: int) -> int:
