@@ -29,10 +29,18 @@ def entries(pictures: Iterable[Picture]) -> Iterator[Entry]:
     if is_one_array or is_one_file or not isinstance(pictures, Iterable):
         raise InputError(f"batch takes a list of pictures, not one {type(pictures).__name__}")
     locks: dict[int, AbstractContextManager[object]] = defaultdict(threading.Lock)
+    keep = lasting if isinstance(pictures, list | tuple | np.ndarray) else _as_it_is_now
     for position, picture in enumerate(pictures):
         with _naming(position):
-            kept = lasting(picture)
+            kept = keep(picture)
         yield Entry(position, kept, locks[id(kept)] if isinstance(kept, Image.Image) else nullcontext())
+
+
+def _as_it_is_now(picture: Picture) -> Picture:
+    """An iterator goes on before the picture is run. It may refill its array, turn a page, or close its file."""
+    if isinstance(picture, np.ndarray):
+        return picture.copy()
+    return read_picture(picture) if isinstance(picture, Image.Image) else lasting(picture)
 
 
 def detect_entry(detect: Callable[[Picture, Array], Detections], entry: Entry) -> Detections:

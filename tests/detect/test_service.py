@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageSequence
 
 import graphrt
 from graphrt.formats.zoo import locate_sample
@@ -115,6 +115,24 @@ def test_a_batch_takes_any_iterable_of_pictures(red):
     for pictures in (stack, iter(stack)):
         assert [256 * found.confidence[0] for found in red.batch(pictures)] == list(range(20))
     assert red.batch([]) == []
+
+
+def test_an_iterator_may_reuse_its_picture(red):
+    levels = list(range(20))
+    pages = [Image.new("RGB", (8, 8), (level, 0, 0)) for level in levels]
+    file = io.BytesIO()
+    pages[0].save(file, "TIFF", save_all=True, append_images=pages[1:])
+
+    def in_one_array():
+        array = np.empty((8, 8, 3), np.uint8)
+        for page in pages:
+            array[:] = page
+            yield array
+
+    for pictures in (in_one_array(), ImageSequence.Iterator(Image.open(file))):
+        many = red.batch(pictures)
+        assert [256 * found.confidence[0] for found in many] == levels
+        assert [found[:0].plot().getpixel((0, 0))[0] for found in many] == levels
 
 
 @pytest.mark.parametrize("one", ["a.jpg", b"jpeg", np.zeros((8, 8, 3), np.uint8), Image.new("RGB", (8, 8))], ids=type)
