@@ -1,6 +1,7 @@
 """Chooses what an evaluation scores: boxes, and by default whatever else both the detector and the annotations have."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
 
 from graphrt.errors import Error
@@ -11,6 +12,8 @@ log = logging.getLogger("graphrt.jobs")
 
 _COCO_POINTS = 17
 """COCO's people have so many keypoints, and the scoring library knows their sigmas."""
+_MOST_SCORED = {"bbox": 100, "segm": 100, "keypoints": 20}
+"""COCO counts only so many detections of one category in a picture."""
 
 _AREA_FIGURES = "AP AP50 AP75 AP_small AP_medium AP_large AR1 AR10 AR100 AR_small AR_medium AR_large".split()
 FIGURES = {
@@ -46,7 +49,21 @@ def choose_metrics(
             log.warning("The %s are not scored: %s", things, obstacle)
     if contents.is_rotated:
         log.warning("Rotated boxes are scored by the upright boxes around them")
+    _warn_of_crowded_pictures(annotations, chosen)
     return chosen
+
+
+def _warn_of_crowded_pictures(annotations: Sequence[Record], metrics: Sequence[str]) -> None:
+    """In an aerial picture, even a faultless detector would score low."""
+    counts = Counter((entry["image_id"], entry["category_id"]) for entry in annotations if not entry.get("iscrowd"))
+    most = max(counts.values(), default=0)
+    for metric in metrics:
+        if most > _MOST_SCORED[metric]:
+            log.warning(
+                "A picture has %d objects of one category, but COCO's %s figures count only its best %d detections;"
+                " the other objects count as missed",
+                *(most, metric, _MOST_SCORED[metric]),
+            )
 
 
 def _obstacle_to_masks(annotations: Sequence[Record]) -> str | None:

@@ -78,6 +78,13 @@ def test_seventeen_keypoints_have_cocos_sigmas():
     assert scores({"keypoints": [12, 14.5, 1] + [0] * 48})["keypoints"]["AP"] == pytest.approx(0.6)
 
 
+def test_more_objects_than_coco_counts_are_warned_of():
+    write_detector(*POSE)
+    assert "count as missed" not in evaluate(*[{}] * 100, {"iscrowd": 1}, {"category_id": 18}).stderr
+    assert "101 objects of one category, but COCO's bbox figures" in evaluate(*[{}] * 101).stderr
+    assert "only its best 20" in evaluate(*[{"keypoints": TWO_POINTS}] * 21, options=["--sigmas", "0.1"]).stderr
+
+
 def test_results_and_tables_hold_what_is_scored():
     write_detector("masks", *POSE)
     entry = {"segmentation": [OUTLINE], "keypoints": TWO_POINTS}
