@@ -120,7 +120,8 @@ class Detector:
         # A model of its own, so that a new size of picture plans one node and not the network.
         self._preparing = self._compile(self._preparation.graph)
         self._preparing_for_network, graph = self._in_bytes() or (self._preparing, graph)
-        self._network = Network(graph, self._bindings.all, partial(self._compile, optimize=optimize))
+        bindings = self._bindings.for_backends(self._preparing._preference.backends)
+        self._network = Network(graph, bindings, partial(self._compile, optimize=optimize))
         if backbone is None and self._preparation.op.has_fixed_frame:
             self._network.model.plan(self._preparation.shapes)
         self._cores = Cores(self._network.model, has_backbone=backbone is not None, has_tiles=tile is not None)

@@ -5,13 +5,14 @@ have it are configured again. So the kernels and their arguments are those of a 
 """
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from graphrt.adjustable import Adjustable
+from graphrt.backend import Backend
 from graphrt.detect.description import Description, as_threshold
 from graphrt.errors import Error, GraphError, unknown
 from graphrt.formats.parameters import Parameter, Parameters
@@ -26,6 +27,8 @@ from graphrt.tensor import Array, Constant, Input, Tensor
 
 log = logging.getLogger("graphrt")
 
+_BUILT_IN_BACKENDS = ("numba", "numpy", "opencl", "onnxruntime")
+
 Thresholds: TypeAlias = Mapping[str, float]
 """Those of `conf` and `iou` that a call gives."""
 
@@ -36,10 +39,15 @@ class Binding(NamedTuple):
     threshold: str
     name: str
     attribute: str | None
+    is_adjustable: bool = True
+    """If not, the attribute stays a plain number, and each value gets a plan."""
 
     @property
     def key(self) -> str:
         return f"{self.name}.{self.attribute}"
+
+    def marked(self, value: float) -> float:
+        return Adjustable.named(self.key, value) if self.is_adjustable else value
 
 
 class Bindings:
@@ -49,12 +57,18 @@ class Bindings:
         self._declared = parameters._declared
         self._place = parameters._place
         self._ops: dict[str, Op] = {name: node.op for node, name in graph.node_names.items()}
-        self.all = [
+        self._all = [
             Binding(threshold, name, attribute)
             for threshold in ("conf", "iou")
             for name, attribute in parameters._targets.get(threshold, ())
             if name in (self._ops if attribute else graph.tensors)
         ]
+
+    def for_backends(self, backends: Iterable[Backend]) -> list[Binding]:
+        """A plug-in has not promised to only copy a threshold: it may refuse some values, or compute with them."""
+        plug_ins = [backend for backend in backends if backend.name.partition(":")[0] not in _BUILT_IN_BACKENDS]
+        theirs = {name for name, op in self._ops.items() if any(type(op) in each.functions for each in plug_ins)}
+        return [binding._replace(is_adjustable=binding.name not in theirs) for binding in self._all]
 
     def checked(self, **given: object) -> Thresholds:
         """With the errors and warnings that a new detector would give."""
@@ -65,7 +79,7 @@ class Bindings:
             raise GraphError(unknown("parameter", name, self._declared), self._place)
         parameter = self._declared[name]
         try:
-            for binding in self.all:
+            for binding in self._all:
                 if binding.threshold == name and binding.attribute:
                     self._ops[binding.name].replace(**{binding.attribute: value})
             number = as_threshold(value)
@@ -116,7 +130,7 @@ class Network:
             if binding.attribute and binding.name == node.name:
                 value = self._own.get(binding.threshold, _real_value(node, binding.attribute))
                 if value is not None:
-                    changes[binding.attribute] = Adjustable.named(binding.key, value)
+                    changes[binding.attribute] = binding.marked(value)
         if not changes:
             return None
         inputs = [None if role in changes else tensor for role, tensor in zip(node.roles, node.inputs)]

@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 import graphrt
+from graphrt import ops
+from graphrt.backend import Backend, from_numpy
 from graphrt.scheduler import Scheduler
 from graphrt_numba.function import NativeFunction
 from support import BACKENDS, SHARED, needs_shared
@@ -117,6 +119,21 @@ def test_a_node_with_no_threshold_needs_one_plan(tmp_path, plans):
 def test_a_folded_node_still_gets_the_threshold(tmp_path):
     detector = detector_with({"nms": "weights, most"}, tmp_path)
     assert [scores(detector, conf=conf) for conf in (0.1, 0.95, 0.1, None)] == [[0.9, 0.2], [], [0.9, 0.2], [0.9]]
+
+
+def test_a_plug_in_sees_plain_numbers_and_may_refuse_one(tmp_path):
+    """This one is made for a single threshold, as a chip may be."""
+    offered = []
+
+    def validate(node):
+        offered.append(node.op.score_threshold)
+        return None if node.op.score_threshold == 0.5 else "only 0.5"
+
+    best_only = from_numpy(lambda op, *inputs: (np.zeros((1, 3), np.int64), np.ones(1, np.int32)), validate)
+    detector = detector_with({}, tmp_path, backend=Backend("chip", {ops.NonMaxSuppression: best_only}))
+    assert scores(detector, iou=0.7) == [0.9]
+    assert [scores(detector, conf=conf) for conf in (0.1, 0.5, 0.95, None)] == [[0.9, 0.2], [0.9], [], [0.9]]
+    assert {type(threshold) for threshold in offered} == {float}
 
 
 @pytest.mark.parametrize("wrong", [{"iou": 1.5}, {"conf": "high"}, {"conf": float("nan")}, {"iou": True}], ids=str)
