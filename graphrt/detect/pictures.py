@@ -57,6 +57,7 @@ def lasting(picture: Picture) -> Picture:
 def _file_bytes(file: object) -> bytes:
     if isinstance(file, bytes | bytearray | memoryview):
         data = bytes(file)
+        limits.check("file_bytes", len(data), "the picture's data has {} bytes", None, FileError)
         if not data:
             raise FileError("the picture's data is empty")
         return data

@@ -89,10 +89,12 @@ def test_what_is_no_picture(picture, kind, message, codes):
         codes(picture)
 
 
-def test_a_file_object_is_held_to_the_limit(codes, monkeypatch):
+def test_a_file_in_memory_is_held_to_the_limit(codes, monkeypatch):
     monkeypatch.setenv("GRAPHRT_MAX_FILE_BYTES", "6000")
     with pytest.raises(graphrt.FileError, match="at least 10,000 bytes, over the limit"):
         codes(Trickle(SCENE.read_bytes()))
+    with pytest.raises(graphrt.FileError, match="has 6,001 bytes, over the limit"):
+        codes(SCENE.read_bytes()[:6001])
 
 
 def test_a_large_picture_is_copied_in_bands():
