@@ -179,7 +179,8 @@ class Detector:
         """
         from graphrt.detect.streaming import stream
 
-        detect = partial(self._detect_picture, self._bindings.checked(conf=conf, iou=iou))
+        thresholds = self._bindings.checked(conf=conf, iou=iou)  # Once, or a warning would come with each frame.
+        detect = partial(self._detect_picture, thresholds) if thresholds else self  # A subclass may have its own call.
         return stream(detect, sources, track=track, vid_stride=vid_stride, timeout=timeout)
 
     def prepare(self, picture: Picture) -> dict[str, Array]:

@@ -163,6 +163,14 @@ def test_a_stream_and_a_pickled_detector_take_them(tmp_path, plans):
     assert plans == []
 
 
+def test_a_stream_goes_through_a_subclass_whose_call_takes_no_thresholds():
+    class BestOnly(graphrt.Detector):
+        def __call__(self, picture):
+            return super().__call__(picture)[:1]
+
+    assert [len(found) for found in BestOnly("codes").stream("sample:qr_scene.png")] == [1]
+
+
 def test_threads_keep_their_own_values_and_memory_stays_level(tmp_path):
     detector = detector_with({}, tmp_path)
 
