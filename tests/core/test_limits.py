@@ -47,7 +47,7 @@ HOSTILE = {
     "file": ("m.onnx", lambda path: sparse(path, 5 << 30), "FILE_BYTES"),
     "text": ("m.prototxt", lambda path: sparse(path, 1 << 30), "TEXT_BYTES"),
     "zip bomb": ("m.yaml", zip_bomb, "FILE_BYTES"),
-    "pipe": ("m.png", os.mkfifo, "no regular file"),
+    "pipe": ("m.onnx", os.mkfifo, "no regular file"),
     "deep YAML": ("m.yaml", "a: " + "[" * 100 + "]" * 100, "NESTING"),
     "deeper YAML": ("m.yaml", "a: " + "[" * 100_000, "nest"),
     "deep prototxt": ("m.prototxt", "a {" * 100_000, "NESTING"),
