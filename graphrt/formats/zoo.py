@@ -35,6 +35,8 @@ def locate(model: str | PathLike[str]) -> Path:
             return networks[0]
         held = f"several networks ({', '.join(file.name for file in networks)})" if networks else "no network"
         raise FileError(f"is a folder with {held}, expected a model file or a zoo name", str(path))
+    if path.exists():
+        raise FileError("it is no regular file", str(path))
     if path.suffix or len(path.parts) > 1:
         raise FileError("no such file", str(path))
     raise FileError(f"no such file, and an {unknown('zoo name', str(model), known)}")
