@@ -17,12 +17,22 @@ def main() -> None:
     )
     parser.add_argument("--models", type=Path, default=Path(__file__).parents[2] / "shared/models")
     parser.add_argument("--rounds", type=int, default=15, help="turns that each runtime gets")
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="also draw the ratios; needs matplotlib")
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - {*SUITES, *ON_REQUEST}:
         parser.error(f"unknown suite {', '.join(unknown)}")
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    if arguments.chart:
+        from bench import chart  # First, so that a missing matplotlib wastes no run.
+
+    groups = []
     for suite in arguments.suites or SUITES:
-        import_module(f"bench.{suite}").run(arguments.models.resolve(), arguments.rounds)
+        # The suites of whole detectors return their ratios, and the others only print.
+        groups += import_module(f"bench.{suite}").run(arguments.models.resolve(), arguments.rounds) or []
+    if arguments.chart:
+        if not groups:
+            parser.error("none of these suites times whole detectors, so there is nothing to chart")
+        chart.draw(groups, arguments.chart)
 
 
 if __name__ == "__main__":

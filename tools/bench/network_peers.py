@@ -11,6 +11,7 @@ import onnxruntime
 import openvino
 
 Peers = dict[str, Callable[[], Sequence[np.ndarray]]]
+ONNX_PEERS = ("onnxruntime", "OpenVINO")
 
 
 def at_its_best(path: Path, inputs: dict[str, np.ndarray]) -> bytes:

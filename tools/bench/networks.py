@@ -1,6 +1,5 @@
 """Whole detectors, from the input tensor to the outputs."""
 
-import statistics
 import tempfile
 from collections.abc import Collection, Iterable, Sequence
 from functools import partial
@@ -11,7 +10,7 @@ import numpy as np
 import graphrt
 from bench import network_peers
 from bench.detectors import Inputs, onnx_detectors, with_card
-from bench.timing import interleaved, print_header, print_row
+from bench.timing import THREADS, Group, interleaved, print_header, print_means, print_row
 from graphrt import ops
 
 OPENCV = ("wechat_qr_ssd", "yuface_ssd_v1", "yolo_fastest_1_1")
@@ -57,19 +56,23 @@ def _compare(name: str, path: Path, inputs: Inputs, threads: int, rounds: int) -
     return print_row([name, threads], interleaved(runners, rounds))
 
 
-def _compare_all(networks: Sequence[tuple[str, Path, Inputs]], rounds: int) -> None:
+def _compare_all(networks: Sequence[tuple[str, Path, Inputs]], rounds: int) -> dict[int, list[float]]:
     print_header("model", "threads")
-    means = []
-    for threads in (1, 2):
-        speeds = [_compare(name, path, inputs, threads, rounds) for name, path, inputs in networks]
-        means.append(f"{statistics.geometric_mean(speeds):.2f} x on {threads} thread(s)")
-    print(f"\nGeometric mean: {', '.join(means)}")
+    speeds = {}
+    for threads in THREADS:
+        speeds[threads] = [_compare(name, path, inputs, threads, rounds) for name, path, inputs in networks]
+    print_means(speeds)
+    return speeds
 
 
-def run(models: Path, rounds: int) -> None:
+def run(models: Path, rounds: int) -> list[Group]:
     with tempfile.TemporaryDirectory() as folder:
-        _compare_all(list(onnx_detectors(models, Path(folder))), rounds)
-        _compare_all([with_card(models, name) for name in OPENCV], rounds)
+        onnx_speeds = _compare_all(list(onnx_detectors(models, Path(folder))), rounds)
+        opencv_speeds = _compare_all([with_card(models, name) for name in OPENCV], rounds)
         print_header("model", "threads")
         path = Path(folder) / "vgg16.onnx"
         _compare("VGG-16's convolutions", path, _write_vgg16(path), 2, rounds)
+    return [
+        Group("Float ONNX", network_peers.ONNX_PEERS, onnx_speeds),
+        Group("Caffe and Darknet", ("OpenCV",), opencv_speeds),
+    ]

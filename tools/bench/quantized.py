@@ -1,7 +1,6 @@
 """Quantised detectors, beside the peers on the same file."""
 
 import logging
-import statistics
 import tempfile
 from collections.abc import Iterator
 from functools import partial
@@ -15,7 +14,7 @@ from onnxruntime import quantization
 import graphrt
 from bench import network_peers
 from bench.detectors import Inputs, published_onnx
-from bench.timing import interleaved, print_header, print_row
+from bench.timing import THREADS, Group, interleaved, print_header, print_means, print_row
 from published import read_published
 
 _PUBLISHED = ("st_yolo26_qdq", "st_yolo26_pose_qdq", "yunet_2023mar_qoperator")
@@ -84,12 +83,12 @@ def _compare(name: str, path: Path, inputs: Inputs, threads: int, rounds: int) -
     return print_row([name, threads, shown], interleaved({"graphrt": partial(model.run, inputs), **peers}, rounds))
 
 
-def run(models: Path, rounds: int) -> None:
+def run(models: Path, rounds: int) -> list[Group]:
     print_header("model", "threads", "error")
-    means = []
+    speeds = {}
     with tempfile.TemporaryDirectory() as folder:
         files = list(workloads(models, Path(folder)))
-        for threads in (1, 2):
-            speeds = [_compare(name, path, inputs, threads, rounds) for name, path, inputs in files]
-            means.append(f"{statistics.geometric_mean(speeds):.2f} x on {threads} thread(s)")
-    print(f"\nGeometric mean: {', '.join(means)}")
+        for threads in THREADS:
+            speeds[threads] = [_compare(name, path, inputs, threads, rounds) for name, path, inputs in files]
+    print_means(speeds)
+    return [Group("Quantised ONNX", network_peers.ONNX_PEERS, speeds)]

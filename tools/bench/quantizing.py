@@ -1,6 +1,5 @@
 """What `graphrt quantize` writes, beside the peers on the float file."""
 
-import statistics
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 import graphrt
 from bench import network_peers
 from bench.detectors import Inputs, with_card
-from bench.timing import interleaved, print_header, print_row
+from bench.timing import THREADS, Group, interleaved, print_header, print_means, print_row
 
 _DETECTORS = ("yolox_nano", "picodet_xs_320")
 _LARGEST_ERROR = 0.15
@@ -30,17 +29,16 @@ def _compare(name: str, float_file: Path, small_file: Path, inputs: Inputs, thre
     return print_row([name, threads], interleaved({"graphrt": partial(model.run, inputs), **peers}, rounds))
 
 
-def run(models: Path, rounds: int) -> None:
+def run(models: Path, rounds: int) -> list[Group]:
     print_header("model", "threads")
-    means = []
+    speeds: dict[int, list[float]] = {threads: [] for threads in THREADS}
     with tempfile.TemporaryDirectory() as folder:
         small_files = {name: Path(folder) / f"{name}.yaml" for name in _DETECTORS}
         for name, path in small_files.items():
             graphrt.quantize(name, models.parent / "pictures/coco/photos", path, weights=models / name)
-        for threads in (1, 2):
-            speeds = []
+        for threads in THREADS:
             for name, small_file in small_files.items():
                 _, float_file, inputs = with_card(models, name)
-                speeds.append(_compare(name, float_file, small_file, inputs, threads, rounds))
-            means.append(f"{statistics.geometric_mean(speeds):.2f} x on {threads} thread(s)")
-    print(f"\nGeometric mean: {', '.join(means)}")
+                speeds[threads].append(_compare(name, float_file, small_file, inputs, threads, rounds))
+    print_means(speeds)
+    return [Group("Quantised by graphrt, the peers in float", network_peers.ONNX_PEERS, speeds)]

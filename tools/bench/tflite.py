@@ -1,6 +1,5 @@
 """The published TFLite detectors, beside LiteRT with XNNPACK and OpenVINO on the same file."""
 
-import statistics
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -11,7 +10,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 import graphrt
 from bench.network_peers import Peers
-from bench.timing import interleaved, print_header, print_row
+from bench.timing import THREADS, Group, interleaved, print_header, print_means, print_row
 
 Tensors = dict[str, np.ndarray]
 
@@ -83,12 +82,16 @@ def _is_integer(path: Path) -> bool:
     return any(key.startswith("second/") for key in np.load(path.parent / "reference.npz"))
 
 
-def run(models: Path, rounds: int) -> None:
+def _compare_all(title: str, paths: Sequence[Path], rounds: int) -> Group:
+    print_header("model", "threads")
+    speeds = {threads: [_compare(path, threads, rounds) for path in paths] for threads in THREADS}
+    print_means(speeds)
+    return Group(title, ("LiteRT", "OpenVINO"), speeds)
+
+
+def run(models: Path, rounds: int) -> list[Group]:
     paths = sorted((models.parent / "published").glob("*/*.tflite"))
-    for is_integer in (True, False):
-        print_header("model", "threads")
-        means = []
-        for threads in (1, 2):
-            speeds = [_compare(path, threads, rounds) for path in paths if _is_integer(path) == is_integer]
-            means.append(f"{statistics.geometric_mean(speeds):.2f} x on {threads} thread(s)")
-        print(f"\nGeometric mean: {', '.join(means)}")
+    return [
+        _compare_all("Integer TFLite", [path for path in paths if _is_integer(path)], rounds),
+        _compare_all("Float TFLite", [path for path in paths if not _is_integer(path)], rounds),
+    ]

@@ -3,10 +3,21 @@
 import statistics
 import time
 from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
+THREADS = (1, 2)
 _TURN_SECONDS = 0.06
 # Every runtime's workers spin for a while after a run; they must not do so during another's turn.
 _REST_SECONDS = 0.06
+
+
+class Group(NamedTuple):
+    """The detectors of one table, as the chart shows them."""
+
+    title: str
+    peers: tuple[str, ...]
+    speeds: Mapping[int, list[float]]
+    """For each number of threads, each detector's."""
 
 
 def interleaved(runners: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, float]:
@@ -37,3 +48,8 @@ def print_row(cells: list[object], seconds: Mapping[str, float]) -> float:
     shown = ", ".join(f"{name} {1e3 * value:.3g}" for name, value in sorted(peers.items(), key=lambda peer: peer[1]))
     print(f"| {' | '.join(map(str, cells))} | {1e3 * seconds['graphrt']:.3g} | {shown} | {speed:.2f} x |", flush=True)
     return speed
+
+
+def print_means(speeds: Mapping[int, list[float]]) -> None:
+    means = [f"{statistics.geometric_mean(each):.2f} x on {threads} thread(s)" for threads, each in speeds.items()]
+    print(f"\nGeometric mean: {', '.join(means)}")
