@@ -12,6 +12,7 @@ from graphrt.cli.bench import bench
 from graphrt.cli.compare import compare
 from graphrt.cli.convert import convert
 from graphrt.cli.eval import evaluate
+from graphrt.cli.help import GroupWithHeadings
 from graphrt.cli.init import init
 from graphrt.cli.inspect import inspect
 from graphrt.cli.models import models
@@ -24,7 +25,7 @@ from graphrt.cli.streams import guard_standard_streams
 from graphrt.cli.warmup import warmup
 
 
-class _Group(DiscreetGroup):
+class _Group(GroupWithHeadings, DiscreetGroup):
     def main(self, *arguments: Any, **options: Any) -> Any:
         guard_standard_streams()  # Before the arguments are read, since a wrong one is reported on stderr.
         return super().main(*arguments, **options)
@@ -32,15 +33,23 @@ class _Group(DiscreetGroup):
 
 @click.group(
     cls=_Group,
-    commands=[run, evaluate, init, models, inspect, compare, backends, ops, convert, quantize, profile, bench, warmup],
+    headings={
+        "Detect": [run, evaluate],
+        "Prepare a model": [init, quantize, convert, warmup],
+        "See inside a model": [inspect, compare, profile, bench],
+        "See what is installed": [models, ops, backends],
+    },
+    epilog="`graphrt COMMAND --help` explains a command. The exit status is 0 if all was done, 1 if some input failed, "
+    "and 2 if the call or the model is wrong.",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="graphrt")
 @debug_option
 def main() -> None:
-    """Run object detectors.
+    """Run object detectors, and graphs of your own. To try it:
 
-    Exit status: 0 all done, 1 some input failed, 2 the call or the model is wrong.
+    \b
+      graphrt run codes sample:qr_scene.png --draw drawn
     """
     # Loading makes many objects and little garbage, so frequent collections would only slow the start.
     gc.set_threshold(200_000)

@@ -22,10 +22,13 @@ class _Listed(NamedTuple):
 
 @click.command()
 @command
-@click.option("--check", metavar="NAME", help="Run the conformance checks on this backend.")
+@click.option("--check", metavar="NAME", help="Test this backend on samples of each of its ops.")
 @json_option
 def backends(check: str | None, as_json: bool) -> None:
-    """List the installed backends with their ops, and why any fails to load."""
+    """List the backends with their ops, or check one.
+
+    A backend is what computes a graph's nodes. For one that cannot be loaded, the list gives the reason.
+    """
     if check:
         _check(check, as_json)
     else:

@@ -5,20 +5,26 @@ import json
 import click
 
 from graphrt.cli.choice import ModelChoice, model_command
+from graphrt.cli.help import CommandWithHeadings
 from graphrt.cli.inputs import read_inputs, with_made_up_inputs
 from graphrt.cli.options import json_option, shape_option
 
 
-@click.command()
+@click.command(cls=CommandWithHeadings)
 @model_command
 @click.argument("sources", nargs=-1, metavar="[INPUTS.npz | PICTURE]...")
 @shape_option
-@click.option("--seconds", type=click.FloatRange(0, 1e6), default=2.0, show_default=True, help="How long to run.")
+@click.option(
+    "--seconds", type=click.FloatRange(0, 1e6), default=2.0, show_default=True, metavar="S", help="How long to run."
+)
 @json_option
 def bench(
     choice: ModelChoice, sources: tuple[str, ...], shapes: tuple[str, ...], seconds: float, as_json: bool
 ) -> None:
-    """Measure MODEL's latency, throughput and memory, on the given tensors or on random ones."""
+    """Measure a model's latency, throughput and memory.
+
+    MODEL, a file or a zoo name, runs on the given tensors or picture. Inputs that are left out are made up.
+    """
     from graphrt.measure import benchmark
 
     model = choice.compiled()

@@ -10,22 +10,30 @@ from typing import Any
 import click
 
 import graphrt
-from graphrt.cli.options import imgsz_option, pairs, with_options
+from graphrt.cli.options import imgsz_option, pairs, threads_option, with_options
 from graphrt.cli.reporting import command
 
 _RUN_OPTIONS = (
-    click.option("--backend", default="numba", show_default=True, metavar="A,B", help="In order of preference."),
+    click.option(
+        "--backend", default="numba", show_default=True, metavar="A,B", help="Backends, in order of preference."
+    ),
     click.option("--no-fallback", is_flag=True, help="Fail rather than give a node to the numpy backend."),
     click.option("--no-optimize", is_flag=True, help="Run every node as its own step."),
-    click.option("--threads", type=click.IntRange(min=1), help="By default, one for each available core."),
-    click.option("-v", "--verbose", is_flag=True, help="Log each function that is instantiated."),
+    threads_option,
+    click.option("-v", "--verbose", is_flag=True, help="Log which function is made for each node."),
 )
 _GRAPH_OPTIONS = (
     click.argument("model"),
     click.option("--weights", metavar="PATH", help="A weights file, or the folder with the model's files."),
-    click.option("--conf", type=float, help="The score threshold, if the model declares that parameter."),
-    click.option("--iou", type=float, help="The NMS threshold, if the model declares that parameter."),
-    click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="Any parameter of the model."),
+    click.option(
+        "--conf", type=float, metavar="SCORE", help="The score that a detection must exceed; by default the model's."
+    ),
+    click.option(
+        "--iou", type=float, metavar="OVERLAP", help="The overlap above which NMS drops a box; by default the model's."
+    ),
+    click.option(
+        "--set", "settings", multiple=True, metavar="NAME=VALUE", help="Set a parameter that the model declares."
+    ),
     imgsz_option,
     click.option("--cut-inputs", metavar="A,B", help="Start the graph at these tensors."),
     click.option("--cut-outputs", metavar="A,B", help="End the graph at these tensors."),

@@ -14,6 +14,7 @@ import click
 
 import graphrt
 from graphrt.cli.choice import ModelChoice, model_command
+from graphrt.cli.help import CommandWithHeadings
 from graphrt.cli.inputs import is_tensor_file, read_inputs, with_made_up_inputs
 from graphrt.cli.options import json_option, shape_option
 from graphrt.cli.reporting import INPUT_FAILED
@@ -23,14 +24,17 @@ if TYPE_CHECKING:
     from graphrt.views.comparison import Difference
 
 
-@click.command()
+@click.command(cls=CommandWithHeadings)
 @model_command
 @click.argument("sources", nargs=-1, metavar="[INPUTS.npz | PICTURE]...")
+@click.option("--against", default="numpy", show_default=True, metavar="BACKEND|FILE", help="The reference.")
 @click.option(
-    "--against", default="numpy", show_default=True, metavar="BACKEND|FILE", help="Backends, or a dump of tensors."
-)
-@click.option(
-    "--tolerance", type=click.FloatRange(min=0), default=2e-3, show_default=True, help="Relative to a tensor's size."
+    "--tolerance",
+    type=click.FloatRange(min=0),
+    default=2e-3,
+    show_default=True,
+    metavar="X",
+    help="How far a value may be off, as a share of the values' size.",
 )
 @click.option("--all", "lists_all", is_flag=True, help="List every tensor's difference.")
 @json_option
@@ -44,10 +48,11 @@ def compare(
     as_json: bool,
     shapes: tuple[str, ...],
 ) -> None:
-    """Name the first layer of MODEL whose values differ from another backend's, or from those in an .npz file.
+    """Find the first layer whose values differ from a reference.
 
-    Between backends, inputs that are left out are made up. A file may hold the inputs too. The exit status is 1 if
-    a layer differs.
+    MODEL is a file or a zoo name. The reference is a run on another backend, for which inputs that are left out are
+    made up. Or it is an .npz file of tensors by name, which may hold the inputs too. The exit status is 1 if a layer
+    differs.
     """
     from graphrt.formats.tensor_files import read_tensors
     from graphrt.views import comparison

@@ -5,17 +5,21 @@ from pathlib import Path
 import click
 
 from graphrt.cli.choice import ModelChoice, graph_command
+from graphrt.cli.help import CommandWithHeadings
 from graphrt.cli.options import read_shapes, shape_option
+from graphrt.cli.reporting import say_written
 from graphrt.errors import Error
 
 
-@click.command()
+@click.command(cls=CommandWithHeadings)
 @graph_command
 @click.argument("target", required=False, type=click.Path(path_type=Path))
-@click.option("-o", "--output", type=click.Path(path_type=Path), help="The same as TARGET.")
+@click.option("-o", "--output", type=click.Path(path_type=Path), metavar="FILE", help="The same as TARGET.")
 @shape_option
 def convert(choice: ModelChoice, target: Path | None, output: Path | None, shapes: tuple[str, ...]) -> None:
-    """Write MODEL's graph to TARGET: a .yaml file with its weights in .safetensors, or an .onnx file.
+    """Write a model's graph as YAML or ONNX.
+
+    MODEL is a file or a zoo name. TARGET is a .yaml file, whose weights go to a .safetensors file, or an .onnx file.
 
     With --shape, all inputs get fixed sizes. A detector is written with its head and NMS, at the thresholds given
     here. The result takes tensors: how pictures are prepared is not part of the graph.
@@ -37,7 +41,7 @@ def convert(choice: ModelChoice, target: Path | None, output: Path | None, shape
         graph = with_shapes(graph, resolve_shapes(graph.inputs, read_shapes(shapes)))
     is_whole = not (choice.cut_inputs or choice.cut_outputs)
     save(graph, file, _metadata(choice, file) if is_whole else {})
-    click.echo(f"Wrote {file}", err=True)
+    say_written(file)
 
 
 def _metadata(choice: ModelChoice, target: Path) -> dict[str, str]:

@@ -8,9 +8,10 @@ from pathlib import Path
 import click
 
 from graphrt.cli.choice import ModelChoice, model_command
+from graphrt.cli.help import CommandWithHeadings
 from graphrt.cli.options import json_option
 from graphrt.cli.pictures import picture_job, picture_options
-from graphrt.cli.reporting import INPUT_FAILED
+from graphrt.cli.reporting import INPUT_FAILED, say_written
 from graphrt.text import table
 
 _USUAL_THRESHOLD = 0.001
@@ -35,15 +36,17 @@ def _as_sigmas(context: click.Context, option: click.Parameter, text: str | None
     return sigmas
 
 
-@click.command("eval")
+@click.command("eval", cls=CommandWithHeadings)
 @model_command
 @click.argument("annotations", type=click.Path(path_type=Path))
 @click.argument("pictures", required=False, type=click.Path(path_type=Path))
-@click.option("-o", "--output", type=click.Path(path_type=Path), help="Save the detections as COCO results.")
 @click.option(
-    "--metrics", metavar="A,B", callback=_as_metrics, help="Of bbox, segm and keypoints. bbox is always scored."
+    "-o", "--output", type=click.Path(path_type=Path), metavar="FILE", help="Save the detections as COCO results."
 )
-@click.option("--sigmas", metavar="S,S", callback=_as_sigmas, help="For OKS: one for each keypoint, or one for all.")
+@click.option(
+    "--metrics", metavar="A,B", callback=_as_metrics, help="What to score beside bbox: segm, keypoints or both."
+)
+@click.option("--sigmas", metavar="S,S", callback=_as_sigmas, help="How far each keypoint may stray, as in COCO's OKS.")
 @json_option
 @picture_options
 def evaluate(
@@ -56,10 +59,13 @@ def evaluate(
     as_json: bool,
     cluster: str | None,
 ) -> None:
-    """Measure MODEL's COCO mAP on the pictures that ANNOTATIONS lists.
+    """Score a detector on labelled pictures, by COCO's mAP.
 
-    PICTURES is their folder, by default that of ANNOTATIONS. Unless --conf is given, it is 0.001, as is usual for mAP.
-    Masks and keypoints are scored too, if both MODEL and ANNOTATIONS have them.
+    MODEL is a file or a zoo name, and ANNOTATIONS a COCO .json file. PICTURES is the folder of the pictures that it
+    lists, by default its own folder.
+
+    Unless it is given, --conf is 0.001, as is usual for mAP. Masks and keypoints are scored too, if both MODEL and
+    ANNOTATIONS have them.
     """
     from graphrt.formats.files import write_bytes
     from graphrt.jobs.contents import contents_of
@@ -76,6 +82,7 @@ def evaluate(
         results = list(evaluation.results(job.records()))
     if output:
         write_bytes(output, json.dumps(results).encode())
+        say_written(output)
     scores = {metric: evaluation.score(results, metric) for metric in evaluation.metrics}
     box_scores = scores.pop("bbox")
     if as_json:

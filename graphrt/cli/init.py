@@ -5,20 +5,27 @@ from pathlib import Path
 import click
 
 from graphrt.cli.options import imgsz_option
-from graphrt.cli.reporting import command
+from graphrt.cli.reporting import command, say_written
 
 
 @click.command()
 @command
 @click.argument("model")
-@click.option("-o", "--output", type=click.Path(path_type=Path), help="The YAML file to write; by default, stdout.")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="The .yaml file to write; by default, stdout.",
+)
 @click.option("--weights", type=click.Path(path_type=Path), metavar="PATH", help="The network's weights file.")
 @imgsz_option
 @click.option("--force", is_flag=True, help="Replace a file that is there.")
 def init(model: str, output: Path | None, weights: Path | None, imgsz: tuple[int, int] | None, force: bool) -> None:
     """Write a detector file for a bare network, to edit.
 
-    It is what `graphrt run MODEL` assumes. What cannot be told from the network is marked TODO.
+    MODEL is a network's file, such as best.onnx. The detector file says how pictures are prepared for it and how its
+    outputs become boxes, as `graphrt run MODEL` assumes. What cannot be told from the network is marked TODO.
     """
     from graphrt.formats import zoo
     from graphrt.formats.files import write_bytes
@@ -37,6 +44,6 @@ def init(model: str, output: Path | None, weights: Path | None, imgsz: tuple[int
         if output.is_file() and output.read_bytes() not in (b"", content) and not force:
             raise click.UsageError(f"{output} exists; --force replaces it")
         write_bytes(output, content)
-        click.echo(f"Wrote {output}", err=True)
+        say_written(output)
     if questions:
         click.echo(f"Fill in what is marked TODO: {', '.join(questions)}", err=True)

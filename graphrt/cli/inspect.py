@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from graphrt.cli.choice import ModelChoice, model_command
+from graphrt.cli.help import CommandWithHeadings
 from graphrt.cli.options import json_option, read_shapes, shape_option
+from graphrt.cli.reporting import say_written
 from graphrt.errors import InputError
 from graphrt.text import printable, table
 
@@ -19,14 +21,17 @@ if TYPE_CHECKING:
     from graphrt.plan import Plan, Step
 
 
-@click.command()
+@click.command(cls=CommandWithHeadings)
 @model_command
 @shape_option
 @click.option("--nodes", "lists_nodes", is_flag=True, help="List the model's own nodes, not the plan's steps.")
 @click.option(
-    "--graph", type=click.Path(path_type=Path), help="Draw the steps as .dot, or by Graphviz as .svg, .png or .pdf."
+    "--graph",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Draw the steps as .dot, or by Graphviz as .svg, .png or .pdf.",
 )
-@click.option("--memory", type=click.Path(path_type=Path), help="Draw the memory plan as .svg.")
+@click.option("--memory", type=click.Path(path_type=Path), metavar="FILE", help="Draw the memory plan as .svg.")
 @json_option
 def inspect(
     choice: ModelChoice,
@@ -36,7 +41,10 @@ def inspect(
     memory: Path | None,
     as_json: bool,
 ) -> None:
-    """Show the plan for MODEL: what executes on each run, on which backend and why, and in how much memory."""
+    """Show a model's steps, their backends and its memory.
+
+    MODEL is a file or a zoo name. A step is what executes on each run, and may stand for several of the model's nodes.
+    """
     from graphrt.views import diagrams
 
     sizes = read_shapes(shapes)
@@ -47,8 +55,10 @@ def inspect(
         raise click.UsageError(f"{error}; give shapes as --shape NAME=1x3x480x640") from None
     if graph:
         diagrams.write_graph(plan, graph)
+        say_written(graph)
     if memory:
         diagrams.write_memory(plan, memory)
+        say_written(memory)
     nodes = [entry._asdict() for entry in model.assignments(sizes)]
     ends: dict[str, Mapping[str, object]] = {"inputs": plan.graph.inputs, "outputs": plan.graph.outputs}
     if as_json:

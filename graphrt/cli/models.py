@@ -14,7 +14,10 @@ from graphrt.text import table
 @click.argument("name", required=False)
 @json_option
 def models(name: str | None, as_json: bool) -> None:
-    """List the zoo, or print the YAML file of the entry NAME, to save and edit."""
+    """List the zoo of ready models, or print one's file.
+
+    With NAME, this prints that entry's YAML file, which you can save, edit and run.
+    """
     from graphrt.formats import zoo
     from graphrt.formats.files import read_text
     from graphrt.formats.yaml_document import read_document

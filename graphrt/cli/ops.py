@@ -13,7 +13,10 @@ from graphrt.text import table
 @click.argument("name", required=False)
 @click.option("--schema", is_flag=True, help="Print a JSON Schema of graph files, for editors.")
 def ops(name: str | None, schema: bool) -> None:
-    """List the ops, those of plug-ins too, or describe the op NAME."""
+    """List the ops that graphs are made of, or describe one.
+
+    With NAME, this gives that op's inputs, outputs and attributes. The ops of installed plug-ins count too.
+    """
     from graphrt.backend.registry import find_op, plugged_in_backends
     from graphrt.op import OPS
     from graphrt.views.reference import page, summary

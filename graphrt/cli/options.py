@@ -10,6 +10,14 @@ shape_option = click.option("--shape", "shapes", multiple=True, metavar="NAME=1x
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
+labels_option = click.option(
+    "--labels", metavar="FILE", help="The classes' names, one a line, in place of the model's."
+)
+
+threads_option = click.option(
+    "--threads", type=click.IntRange(min=1), metavar="N", help="By default, one for each available core."
+)
+
 
 def _read_imgsz(context: click.Context, option: click.Parameter, text: str | None) -> tuple[int, int] | None:
     if text is None:

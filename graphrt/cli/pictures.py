@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING
 import click
 
 import graphrt
-from graphrt.cli.options import with_options
-from graphrt.cli.reporting import report
+from graphrt.cli.options import labels_option, with_options
+from graphrt.cli.reporting import report, say_written
+from graphrt.text import printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -25,8 +26,8 @@ if TYPE_CHECKING:
 
 _OPTIONS = (
     click.option("--classes", metavar="A,B", help="Report only these classes, by name or number."),
-    click.option("--max-det", type=click.IntRange(min=1), help="The most detections in a picture."),
-    click.option("--labels", metavar="FILE", help="The classes' names, one a line, in place of the model's own."),
+    click.option("--max-det", type=click.IntRange(min=1), metavar="N", help="The most detections in a picture."),
+    labels_option,
     click.option(
         "--tile", type=click.IntRange(min=1), metavar="PIXELS", help="Also search overlapping tiles this large."
     ),
@@ -104,7 +105,12 @@ def picture_job(
     gc.set_threshold(2_000)
     results_go_to_terminal = prints_results and sys.stdout.isatty()
     bar = _Bar(is_shown=sys.stderr.isatty() and not results_go_to_terminal)
+    job = Job(runner, sources, progress=bar, report=report, draw=draw, reader=reader, tracks=track)
     try:
-        yield Job(runner, sources, progress=bar, report=report, draw=draw, reader=reader, tracks=track)
+        yield job
     finally:
         bar.stop()
+        if len(job.drawn_files) == 1:
+            say_written(job.drawn_files[0])
+        elif job.drawn_files:
+            click.echo(printable(f"Wrote {len(job.drawn_files)} drawings to the folder {draw}"), err=True)

@@ -6,22 +6,36 @@ from pathlib import Path
 import click
 
 from graphrt.cli.choice import ModelChoice, model_command
+from graphrt.cli.help import CommandWithHeadings
 from graphrt.cli.inputs import read_inputs, with_made_up_inputs
 from graphrt.cli.options import json_option, shape_option
+from graphrt.cli.reporting import say_written
 from graphrt.text import printable, table
 
 
-@click.command()
+@click.command(cls=CommandWithHeadings)
 @model_command
 @click.argument("sources", nargs=-1, metavar="[INPUTS.npz | PICTURE]...")
 @shape_option
-@click.option("--runs", type=click.IntRange(min=1), default=20, show_default=True, help="Each time is their median.")
-@click.option("--trace", type=click.Path(path_type=Path), help="Write a trace for chrome://tracing or Perfetto.")
+@click.option(
+    "--runs",
+    type=click.IntRange(min=1),
+    default=20,
+    show_default=True,
+    metavar="N",
+    help="Take the median of so many runs.",
+)
+@click.option(
+    "--trace", type=click.Path(path_type=Path), metavar="FILE", help="Write a trace for chrome://tracing or Perfetto."
+)
 @json_option
 def profile(
     choice: ModelChoice, sources: tuple[str, ...], shapes: tuple[str, ...], runs: int, trace: Path | None, as_json: bool
 ) -> None:
-    """Time each step of MODEL, on the given tensors or on random ones."""
+    """Time each step of a model.
+
+    MODEL, a file or a zoo name, runs on the given tensors or picture. Inputs that are left out are made up.
+    """
     from graphrt.formats.files import replacing
     from graphrt.measure import chrome_trace, peak_gflops, profile_steps
 
@@ -36,6 +50,7 @@ def profile(
     if trace:
         with replacing(trace) as temporary:
             temporary.write_text(json.dumps(chrome_trace(steps)), encoding="utf-8")
+        say_written(trace)
     if as_json:
         records = [{**step._asdict(), "share_of_peak": share} for step, share in zip(steps, shares)]
         records = [record | {"remark": remark} if remark else record for record, remark in zip(records, remarks)]

@@ -8,30 +8,35 @@ import click
 
 import graphrt
 from graphrt.cli.choice import ModelChoice, graph_command
-from graphrt.cli.options import json_option
-from graphrt.cli.reporting import INPUT_FAILED, report
+from graphrt.cli.help import CommandWithHeadings
+from graphrt.cli.options import json_option, labels_option, threads_option
+from graphrt.cli.reporting import INPUT_FAILED, report, say_written
 
 
-@click.command()
+@click.command(cls=CommandWithHeadings)
 @graph_command
 @click.argument("pictures", nargs=-1, required=True, metavar="PICTURES...")
-@click.option("-o", "--output", required=True, type=click.Path(path_type=Path), help="The .yaml file to write.")
+@click.option(
+    "-o", "--output", required=True, type=click.Path(path_type=Path), metavar="FILE", help="The .yaml file to write."
+)
 @click.option(
     "--agreement",
     type=click.FloatRange(0, 1),
     default=0.9,
     show_default=True,
+    metavar="SHARE",
     help="How well the results must agree with the float model's.",
 )
-@click.option("--labels", metavar="FILE", help="The classes' names, one a line, in place of the model's own.")
-@click.option("--threads", type=click.IntRange(min=1), help="By default, one for each available core.")
+@labels_option
+@threads_option
 @json_option
 def quantize(choice: ModelChoice, pictures: tuple[str, ...], output: Path, agreement: float, as_json: bool) -> None:
-    """Write a smaller and faster 8-bit copy of MODEL.
+    """Write a smaller and faster 8-bit copy of a model.
 
-    PICTURES are 30 or more like those that it will see, with no labels: files, folders, globs or videos. A bare graph
-    takes .npz files. A quarter are held back to check the result. If that fails, nothing is written and the exit
-    status is 1.
+    MODEL is a file or a zoo name. PICTURES are 30 or more like those that it will see, with no labels: files, folders,
+    globs or videos. A graph that takes tensors is given .npz files instead.
+
+    A quarter of them are held back to check the result. If that fails, nothing is written and the exit status is 1.
     """
     if choice.cut_inputs or choice.cut_outputs:
         raise click.UsageError("write the cut graph with `graphrt convert` first, and quantise that file")
@@ -54,7 +59,7 @@ def quantize(choice: ModelChoice, pictures: tuple[str, ...], output: Path, agree
         click.echo(json.dumps({name: value for name, value in vars(result).items() if name[0] != "_"}, indent=2))
     else:
         click.echo(result)
-    click.echo(f"Wrote {output}", err=True)
+    say_written(output)
     if result.failures:
         click.echo(f"{len(result.failures)} input(s) could not be read, and were left out", err=True)
         sys.exit(INPUT_FAILED)

@@ -15,9 +15,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from graphrt.cli.choice import ModelChoice, model_command
+from graphrt.cli.help import CommandWithHeadings
 from graphrt.cli.inputs import is_tensor_file, read_inputs
 from graphrt.cli.pictures import picture_job, picture_options
-from graphrt.cli.reporting import INPUT_FAILED, stopping_gently
+from graphrt.cli.reporting import INPUT_FAILED, say_written, stopping_gently
 from graphrt.text import printable
 
 if TYPE_CHECKING:
@@ -64,13 +65,29 @@ def _check_timeout(context: click.Context, option: click.Parameter, seconds: flo
     return seconds
 
 
-@click.command()
+@click.command(cls=CommandWithHeadings)
 @model_command
 @click.argument("sources", nargs=-1, metavar="[SOURCE]...")
-@click.option("-o", "--output", type=click.Path(path_type=Path), help="A file for the tensors or the detections.")
-@click.option("--format", "form", type=click.Choice(_FORMAT_NAMES), help="Of the detections.")
-@click.option("--draw", type=click.Path(path_type=Path), metavar="DIR", help="Draw the detections on the pictures.")
-@click.option("--font", type=click.Path(path_type=Path), metavar="FILE", help="For the labels that --draw writes.")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path),
+    help="A .jsonl, .json, .csv or .txt file for the detections, or an .npz file for tensors. By default, stdout.",
+)
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(_FORMAT_NAMES),
+    metavar="NAME",
+    help="table, jsonl, coco, csv or yolo. By default it follows from --output's suffix.",
+)
+@click.option(
+    "--draw",
+    type=click.Path(path_type=Path),
+    metavar="FOLDER",
+    help="Write each picture or video there, with its detections drawn.",
+)
+@click.option("--font", type=click.Path(path_type=Path), metavar="FILE", help="A font for the labels in drawings.")
 @click.option("--resume", is_flag=True, help="Go on with the job that was writing --output.")
 @click.option("--track", is_flag=True, help="Give each object an id that it keeps from frame to frame.")
 @click.option("--vid-stride", type=click.IntRange(min=1), default=1, metavar="N", help="Run only every Nth frame.")
@@ -86,10 +103,17 @@ def _check_timeout(context: click.Context, option: click.Parameter, seconds: flo
 @click.option("--tensors", metavar="A,B*", help="Give these tensors, by name or pattern, in place of the outputs.")
 @picture_options
 def run(choice: ModelChoice, sources: tuple[str, ...], tensors: str | None, **values: Any) -> None:
-    """Run MODEL, a file or a zoo name, on tensors or on pictures.
+    """Find objects in pictures and video, or run a graph on tensors.
 
-    A SOURCE of tensors is an .npz file, or NAME=file.npy. Any other is a picture, a video, a folder, a glob, an RTSP or
-    HTTP address, a camera's number or device, a named pipe, or - for the standard input.
+    MODEL is a file, or a name that `graphrt models` lists.
+
+    A SOURCE is a picture, a video, a folder, a glob, an RTSP or HTTP address, a camera's number or device, a named
+    pipe, or - for the standard input. Tensors come from an .npz file, or from NAME=file.npy.
+
+    \b
+      graphrt run best.onnx photo.jpg --draw drawn
+      graphrt run best.onnx photos/ --output found.jsonl
+      graphrt run graph.yaml inputs.npz --output outputs.npz
     """
     options = _JobOptions(**values)
     output = options.output
@@ -153,6 +177,7 @@ def _run_pictures(choice: ModelChoice, names: Sequence[str], options: _JobOption
         if options.output:
             settings = job_settings(detector, choice.detection_options() | options.for_resuming(), font_bytes)
             save(job, options.output, form, contents=contents, settings=settings, resume=options.resume)
+            say_written(options.output)
         else:
             write(job, sys.stdout, form, contents)
             sys.stdout.flush()
@@ -180,6 +205,7 @@ def _run_tensors(choice: ModelChoice, sources: Sequence[str], tensors: str | Non
     outputs = model.run(read_inputs(choice, model, sources), names)
     if output:
         write_tensors(output, outputs)
+        say_written(output)
     else:
         click.echo("\n\n".join(_summary(name, array) for name, array in outputs.items()))
 

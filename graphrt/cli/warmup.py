@@ -8,9 +8,12 @@ from graphrt.text import printable
 
 @click.command()
 @command
-@click.option("--backend", default="numba", show_default=True, metavar="A,B")
+@click.option("--backend", default="numba", show_default=True, metavar="A,B", help="Whose kernels to compile.")
 def warmup(backend: str) -> None:
-    """Compile every kernel now, so that no model or size has to later."""
+    """Compile every kernel now, so that no first run has to.
+
+    The kernels go to the cache, and suit only this kind of CPU.
+    """
     from graphrt.backend.registry import Preference
 
     backends = Preference(backend, fallback=False).backends

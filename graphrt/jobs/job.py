@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Protocol
 
@@ -48,6 +48,7 @@ class Job:
         self.is_live = any(source.is_live for source in sources)
         self.files = [source.path for source in sources if not (source.problem or source.is_live)]
         self.failed: set[Source] = set()
+        self.drawn_files: list[Path] = []
         self._drawings: dict[str, str] = {}
         """Where each source's goes. A live one's suffix is added once it turns out to be a picture or a video."""
         self._videos: dict[Source, video.VideoWriter] = {}
@@ -121,14 +122,22 @@ class Job:
         """A video is finished when `drawings` is closed."""
         source = result.source
         if isinstance(result.drawn, bytes):
-            write_bytes(self._drawing_path(source, picture_suffix(source.path)), result.drawn)
+            path = self._drawing_path(source, picture_suffix(source.path))
+            write_bytes(path, result.drawn)
+            self.drawn_files.append(path)
         elif result.drawn is not None and result.playback is not None:
             if source not in self._videos:
-                path = self._drawing_path(source, ".mp4")
-                make_folder(path.parent)
-                self._videos[source] = drawings.enter_context(video.writing_video(path))
+                self._videos[source] = drawings.enter_context(self._writing_video(source))
                 drawings.callback(self._videos.pop, source)
             self._videos[source].write(result.drawn, result.playback)
+
+    @contextmanager
+    def _writing_video(self, source: Source) -> Iterator[video.VideoWriter]:
+        path = self._drawing_path(source, ".mp4")
+        make_folder(path.parent)
+        with video.writing_video(path) as writer:
+            yield writer
+        self.drawn_files.append(path)
 
     def _drawing_path(self, source: Source, live_suffix: str) -> Path:
         path = self._drawings[source.path]

@@ -1,13 +1,16 @@
 """The command line, as a user meets it."""
 
 import json
+import re
 import subprocess
 import sys
 
+import click
 import numpy as np
 import pytest
 from PIL import Image
 
+from graphrt.cli import main
 from support import ROOT, SHARED, needs_shared
 from support.commands import graphrt
 from support.detectors import FIXED, PICTURE
@@ -92,6 +95,24 @@ def test_inspect_reports_steps_and_memory_for_a_shape():
     ]
     assert list(report["memory"]) == ["arena_bytes", "peak_live_bytes", "unshared_bytes"]
     assert "2 steps" in graphrt("inspect", "rpn_proposal").stdout
+
+
+def test_help_lists_each_command_under_a_heading_with_its_whole_summary_on_one_line():
+    lines = graphrt("--help").stdout.splitlines()
+    assert lines[lines.index("Detect:") + 1].split()[0] == "run"
+    for name, command in main.commands.items():
+        assert f"  {name:8}  {command.help.splitlines()[0]}" in lines
+        assert command.help.splitlines()[0].endswith(".")
+
+
+@pytest.mark.parametrize("name", main.commands)
+def test_a_commands_help_fits_80_columns_and_explains_each_option(name):
+    text = graphrt(name, "--help").stdout
+    assert max(map(len, text.splitlines())) <= 80
+    for option in main.commands[name].params:
+        if isinstance(option, click.Option) and not option.hidden:
+            assert option.help
+            assert len(re.findall(rf"^  (-\w, )?{option.opts[-1]} ", text, re.M)) == 1
 
 
 def test_help_imports_nothing_heavy():

@@ -12,7 +12,7 @@ import platformdirs
 import pytest
 
 from graphrt.formats.files import cache_folder
-from support.commands import graphrt
+from support.commands import graphrt, records
 from support.detectors import RED, picture
 from support.videos import film, noise
 
@@ -74,6 +74,21 @@ def test_links_and_pipes_are_written_through_and_permissions_kept(name):
     with open(os.open(output, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
         assert graphrt(*WRITERS[name]).exit_code == 0
         assert (output.is_fifo(), len(reader.read())) == (True, size)
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_stderr_says_what_was_written(name):
+    result = graphrt(*WRITERS[name])
+    assert f"Wrote {'out' if name == 'out/a.txt' else name}" in result.stderr.splitlines()
+    assert "Wrote" not in result.stdout
+
+
+def test_drawings_are_counted_and_stdout_stays_data():
+    result = graphrt("run", *MODEL, "a.png", "missing.png", "a.mp4", "--draw", "out", "--format", "jsonl")
+    assert "Wrote 2 drawings to the folder out" in result.stderr.splitlines()
+    assert [record["source"] for record in records(result.stdout)] == ["a.png", "a.mp4", "a.mp4"]
+    assert "Wrote" not in graphrt("run", *MODEL, "missing.png", "--draw", "out").stderr
+    assert graphrt("run", *MODEL, "a.png", "--format", "csv", "-o", os.devnull).stderr == ""
 
 
 def test_a_link_to_an_input_is_refused():
