@@ -12,10 +12,11 @@ from PIL import Image
 
 from graphrt import Detector, Error
 from graphrt.detect.live import incoming
+from graphrt.detect.video import containers
 from support.commands import graphrt, pipe_with, records, running, wait_until
 from support.detectors import picture
 from support.serving import as_jpeg, serving
-from support.videos import film, noise, reds
+from support.videos import film, noise, packets, reds
 
 
 def run(*arguments):
@@ -117,11 +118,70 @@ def test_a_cut_is_a_failure_and_nothing_is_asked_for_again(name):
     assert (result.exit_code, result.stderr.count("the download is cut short"), len(server.requests)) == (1, 2, 2)
 
 
-def test_a_transport_stream_is_checked_at_its_end(monkeypatch):
-    monkeypatch.setattr(incoming, "_HEAD_BYTES", 2000)
-    data = film("a.ts", noise(30)).read_bytes()
-    assert len(found_in(pipe_with(data))) == 30
-    assert "cut short" in run(pipe_with(data[:-5], "cut")).stderr
+@pytest.mark.parametrize(
+    ("name", "muxer"),
+    [("a.mkv", None), ("a.mp4", {"movflags": "frag_keyframe+empty_moov"}), ("a.flv", None), ("a.ts", None)],
+)
+def test_a_live_recording_is_checked_to_its_end(name, muxer, monkeypatch):
+    """It is many times as long as what is kept of it."""
+    monkeypatch.setattr(incoming, "CHUNK_BYTES", 500)
+    monkeypatch.setattr(incoming, "_HEAD_BYTES", 1000)
+    monkeypatch.setattr(containers, "_REACH_BYTES", 2000)
+    monkeypatch.setattr(containers, "_TS_PACKETS_IN_A_STEP", 5)
+    data = film(name, noise(60), live=True, muxer=muxer).read_bytes()
+    assert len(data) > 10_000
+    assert len(found_in(pipe_with(data))) == 60
+    result = run(pipe_with(data[: packets(name)[-5].pos + 15], "cut"))
+    assert (result.exit_code, "cut short" in result.stderr) == (1, True)
+
+
+def encoded(pixels, form, **options):
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, form, **options)
+    return file.getvalue()
+
+
+def widths_in(data, name="pipe"):
+    result = run(pipe_with(data, name))
+    return [record["width"] for record in records(result.stdout)], result
+
+
+@pytest.mark.parametrize("between", [b"", b"\n", bytes(100)])
+def test_pictures_in_a_row_may_be_of_any_formats(between, monkeypatch):
+    monkeypatch.setattr(incoming, "CHUNK_BYTES", 37)
+    forms = ["JPEG", "PNG", "BMP", "JPEG", "WEBP", "PPM", "AVIF", "AVIF", "PNG", "PPM", "BMP"]
+    files = [encoded(noise(1)[0][:, : 20 + number], form) for number, form in enumerate(forms)]
+    widths, result = widths_in(between.join(files))
+    assert (widths, result.exit_code) == (list(range(20, 31)), 0)
+    assert "skipped" not in result.stderr
+
+
+def test_a_preview_that_was_stripped_does_not_hide_the_next_picture():
+    pixels = noise(1)[0]
+    photo = encoded(pixels, "MPO", save_all=True, append_images=[Image.fromarray(pixels[:12, :16])])
+    stripped = photo[: photo.rindex(b"\xff\xd8\xff")]
+    assert widths_in(stripped + as_jpeg(pixels[:, :30]) + photo)[0] == [64, 30, 64]
+
+
+@pytest.mark.parametrize(
+    ("middle", "widths", "status", "message"),
+    [
+        (b"a phone's own data " * 9, [64, 64], 0, "skipped bytes"),
+        (as_jpeg(noise(1)[0])[:-500], [64, 64], 1, "frame 1: cannot decode"),
+        (encoded(noise(1)[0][:, :30], "TIFF"), [64, 30], 0, "any pictures after it are not read"),
+    ],
+    ids=["other data", "cut", "TIFF"],
+)
+def test_what_is_lost_of_pictures_in_a_row_is_told(middle, widths, status, message):
+    jpeg = as_jpeg(noise(1)[0])
+    found, result = widths_in(jpeg + middle + jpeg)
+    assert (found, result.exit_code, message in result.stderr) == (widths, status, True)
+
+
+def test_a_picture_in_a_row_is_held_to_the_limit_on_files(monkeypatch):
+    monkeypatch.setenv("GRAPHRT_MAX_FILE_BYTES", "2000")
+    widths, result = widths_in(3 * as_jpeg(reds(1)[0]) + as_jpeg(noise(1)[0]))
+    assert (widths, result.exit_code, "GRAPHRT_MAX_FILE_BYTES" in result.stderr) == ([64] * 3, 1, True)
 
 
 def test_the_standard_input_gives_lines_before_it_ends():

@@ -86,6 +86,7 @@ def test_a_slow_taker_gets_the_newest_frame_under_its_true_number(codec, stride,
         ({}, 1000, False, True),
         ({}, 0, True, False),
         ({"ETag": '"1"'}, 0, True, True),
+        ({"Accept-Ranges": "bytes"}, 0, True, True),
         ({"Content-Disposition": "attachment; filename=a.ts"}, 0, True, True),
     ],
 )
@@ -119,7 +120,7 @@ def test_a_slow_download_loses_frames_only_once_they_are_late(headers, patience,
     assert [each.confidence[0] for each in found] == [in_the_file[number] for number in numbers]
     assert numbers[-1] == (49 if ends else 39)
     assert (numbers == list(range(len(found)))) == is_whole
-    assert ("pipe it in with curl" in caplog.text) != is_whole
+    assert ("pipe it in with curl" in caplog.text) == (not headers)
 
 
 def test_a_length_that_stands_for_endless_makes_no_file(monkeypatch):

@@ -4,6 +4,7 @@ One that does not gives frames, and waits until they are taken. One that does ca
 `Feed` must take as they come.
 """
 
+import logging
 import os
 import sys
 import threading
@@ -13,17 +14,23 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from graphrt.detect.live import contents, web
+from graphrt.detect.live import contents, series, web
 from graphrt.detect.live.incoming import Incoming, open_pipe, stalled
 from graphrt.detect.sources import Failure, Frame, Kind, Source
 from graphrt.detect.video.reading import import_av, open_video
 from graphrt.errors import FileError
+
+log = logging.getLogger("graphrt.sources")
 
 _LONGEST_TIMEOUT_SECONDS = 1e6  # Sockets take no infinity.
 _DOWNLOAD_SECONDS = 0.5
 _MORE_BYTES_THAN_A_CAMERA_SENDS = 16 << 20  # In that time.
 _PATIENCE_SECONDS = 1.0
 """For video over HTTP, which comes in bursts and may yet turn out to be a slow download."""
+_TAKEN_FOR_A_CAMERA = (
+    "%s: nothing says that this is a file, so it is taken for a camera, of which frames may be dropped; "
+    "to get every frame of a file, pipe it in with curl"
+)
 
 
 class Packet(NamedTuple):
@@ -73,11 +80,13 @@ class Connector:
     def _pipe(self) -> Iterator[Frame | Failure]:
         with open_pipe(self._place, self._timeout, self._closed) as body:
             contents.refuse_what_is_no_video(body, self._place)
-            if contents.is_needed_whole(body):
-                yield from contents.whole_frames(self._source, body, self._stride)
-                return
-            with contents.open_body(body, self._place) as container:
-                yield from contents.arriving_frames(self._source, body, container, self._stride)
+            if series.starts_with_a_picture(body):
+                yield from series.frames(self._source, body, self._stride)
+            elif contents.has_index_at_the_end(body):
+                yield from contents.stored_frames(self._source, body, self._stride)
+            else:
+                with contents.open_body(body, self._place) as container:
+                    yield from contents.arriving_frames(self._source, body, container, self._stride)
 
     def _http(self) -> Iterator[Frame | Failure | Packet]:
         with web.request(self._source.target, self._place, self._timeout, self._closed) as answer:
@@ -87,15 +96,23 @@ class Connector:
                 yield from self._http_packets(answer)
             elif answer.content_type.startswith("image/"):
                 yield contents.whole_picture(self._source, body)
-            elif contents.is_needed_whole(body):
-                yield from contents.whole_frames(self._source, body, self._stride)
+            elif contents.has_index_at_the_end(body) and not series.starts_with_a_picture(body):
+                yield from contents.stored_frames(self._source, body, self._stride)
             else:
-                is_file = answer.is_file or body.arrives_at_once(_DOWNLOAD_SECONDS, _MORE_BYTES_THAN_A_CAMERA_SENDS)
-                with contents.open_body(body, self._place) as container:
-                    if is_file or _states_duration(container, body):
-                        yield from contents.arriving_frames(self._source, body, container, self._stride)
-                    else:
-                        yield from self._packets(container, may_end=answer.marks_end, patience=_PATIENCE_SECONDS)
+                yield from self._http_file_or_camera(answer)
+
+    def _http_file_or_camera(self, answer: web.Answer) -> Iterator[Frame | Failure | Packet]:
+        body = answer.body
+        is_file = answer.is_file or body.arrives_at_once(_DOWNLOAD_SECONDS, _MORE_BYTES_THAN_A_CAMERA_SENDS)
+        if series.starts_with_a_picture(body) and (is_file or contents.bare_format(body) is None):
+            yield from series.frames(self._source, body, self._stride)
+            return
+        with contents.open_body(body, self._place, contents.bare_format(body)) as container:
+            if is_file or _states_duration(container, body):
+                yield from contents.arriving_frames(self._source, body, container, self._stride)
+            else:
+                log.warning(_TAKEN_FOR_A_CAMERA, self._place)
+                yield from self._packets(container, may_end=answer.marks_end, patience=_PATIENCE_SECONDS)
 
     def _http_packets(self, answer: web.Answer) -> Iterator[Packet]:
         body = answer.body
@@ -106,7 +123,7 @@ class Connector:
                     if not body.has_ended or contents.is_whole_jpeg(bytes(packet.data)):
                         yield packet
         else:
-            with contents.open_body(body, self._place) as container:
+            with contents.open_body(body, self._place, contents.bare_format(body)) as container:
                 yield from self._packets(container, may_end=answer.marks_end, patience=_PATIENCE_SECONDS)
 
     def _rtsp(self) -> Iterator[Packet]:

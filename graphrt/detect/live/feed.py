@@ -83,8 +83,6 @@ class Feed:
         dropped = wanted - self._taken
         level = logging.WARNING if dropped else logging.INFO
         log.log(level, "%s: dropped %d of %d frame(s) to keep up", self._source.path, dropped, wanted)
-        if dropped and self._is_complete:
-            log.warning("%s: if it is a file and no camera, pipe it in with curl to get every frame", self._source.path)
 
     def _next_packets(self) -> list[Packet]:
         with self._lock:

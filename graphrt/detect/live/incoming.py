@@ -1,6 +1,7 @@
 """The bytes of a pipe or a download, which arrive once and may stop coming."""
 
 import os
+import re
 import select
 import threading
 import time
@@ -9,11 +10,11 @@ from contextlib import contextmanager
 
 from graphrt.detect.ahead import POLL_SECONDS
 from graphrt.detect.sources import STANDARD_INPUT_NAMES
+from graphrt.detect.video.containers import ArrivingVideo
 from graphrt.errors import FileError
 
 CHUNK_BYTES = 1 << 16
 _HEAD_BYTES = 1 << 20
-_TAIL_BYTES = 256  # More than a packet of a transport stream.
 
 
 class Incoming:
@@ -22,12 +23,12 @@ class Incoming:
     def __init__(self, receive: Callable[[], bytes], place: str) -> None:
         """`receive` waits for some bytes, gives none at the end, and may raise a FileError."""
         self._receive = receive
-        self._place = place
+        self.place = place
         self._unread = bytearray()
         self._failure: FileError | None = None
         self.head = bytearray()
-        """The first bytes, where a container states its length."""
-        self.tail = b""
+        """The first bytes, where a container describes itself."""
+        self._video = ArrivingVideo()
         self.size = 0
         """Of all that has arrived."""
         self.has_ended = False
@@ -39,11 +40,31 @@ class Incoming:
         del self._unread[:count]
         return data
 
-    def peek(self, count: int) -> bytes:
-        """So many, unless the end comes first. They will still be read."""
-        while len(self._unread) < count and not self.has_ended:
+    def peek(self, count: int, start: int = 0) -> bytes:
+        """So many from that place among the unread bytes, unless the end comes first. They will still be read."""
+        while len(self._unread) < start + count and not self.has_ended:
             self._receive_more()
-        return bytes(self._unread[:count])
+        return bytes(self._unread[start : start + count])
+
+    def search(self, pattern: re.Pattern[bytes], start: int = 0) -> int | None:
+        """Where it first matches, among the unread bytes that have arrived."""
+        match = pattern.search(self._unread, start)
+        return match.start() if match else None
+
+    @property
+    def unread_count(self) -> int:
+        return len(self._unread)
+
+    @property
+    def position(self) -> int:
+        """How many bytes have been read."""
+        return self.size - self.unread_count
+
+    def find_video_defect(self) -> str | None:
+        """What `find_defect` says of a file with these bytes. It reads to the end."""
+        while self.read(CHUNK_BYTES):  # FFmpeg stops at the last packet, which an index may follow.
+            pass
+        return self._video.find_defect()
 
     def arrives_at_once(self, seconds: float, enough_bytes: int) -> bool:
         """Whether all of it, or else enough, arrives in that time."""
@@ -56,7 +77,7 @@ class Incoming:
 
     def raise_if_failed(self) -> None:
         if self._failure is not None:
-            raise self._failure.at(self._place) from None
+            raise self._failure.at(self.place) from None
 
     def _receive_more(self) -> None:
         try:
@@ -67,7 +88,7 @@ class Incoming:
         self.has_ended = not data
         self._unread += data
         self.head += data[: _HEAD_BYTES - len(self.head)]
-        self.tail = (self.tail + data)[-_TAIL_BYTES:]
+        self._video.add(data)
         self.size += len(data)
 
 

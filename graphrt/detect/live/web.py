@@ -52,10 +52,12 @@ def request(address: str, place: str, timeout: float, closed: threading.Event) -
 
 
 def _is_file(response: http.client.HTTPResponse) -> bool:
-    """A proxy may leave out the length, but keeps what names a file or its version."""
+    """A proxy may leave out the length, but keeps what names a file or its version, or offers parts of it."""
     if response.length is not None:
         return response.length not in _ENDLESS_LENGTHS
-    return "ETag" in response.headers or response.headers.get_content_disposition() == "attachment"
+    headers = response.headers
+    has_ranges = headers.get("Accept-Ranges", "").lower() == "bytes"
+    return "ETag" in headers or has_ranges or headers.get_content_disposition() == "attachment"
 
 
 def _opener(passwords: urllib.request.HTTPPasswordMgr) -> urllib.request.OpenerDirector:

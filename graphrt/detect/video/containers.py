@@ -3,14 +3,17 @@
 FFmpeg takes the end of a cut file for the end of the video. Counting frames or seconds would not do: an edit list hides
 frames, sound may outlast the pictures, and the frame rate may vary. But a container is a chain of parts that each
 state their length, and a cut file ends inside one.
+
+A *walk* follows that chain for one kind of container. It only goes forward, so it serves a pipe as well as a file.
 """
 
-import io
 import math
 import os
+import re
 import struct
 import uuid
 import zlib
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import IO
 
@@ -25,8 +28,11 @@ _FLV_TAG_HEADER_BYTES = 11
 _FLV_FILE_SIZE = b"\x00\x08filesize\x00"  # A name of 8 letters, and the mark of a number.
 _OGG_LAST_PAGE = 0x04
 _REVERSED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
-_FURTHEST_SEARCH_BYTES = 8 << 20
 _TS_SYNC = b"\x47"
+_TS_PACKETS_IN_A_STEP = 1000
+_BEYOND_ANY_FILE = 2**64
+_REACH_BYTES = 8 << 20
+"""How far beyond its position a walk may read."""
 
 
 class _DamagedError(Exception):
@@ -36,58 +42,116 @@ class _DamagedError(Exception):
         super().__init__(f"the video is damaged at byte {position:,}")
 
 
-class _File:
-    def __init__(self, stream: IO[bytes], size: int) -> None:
-        self._stream = stream
+class _File(ABC):
+    def __init__(self, size: int) -> None:
         self.size = size
+        self.least_size = 0
+        """What the parts so far state."""
+
+    @abstractmethod
+    def _bytes_at(self, start: int, count: int) -> bytes: ...
 
     def read(self, start: int, count: int) -> bytes:
         """Beyond the end are zeros, so that a part's header can be unpacked even if it is cut."""
-        self._stream.seek(start)
-        return self._stream.read(count).ljust(count, b"\0")
+        return self._bytes_at(start, count).ljust(count, b"\0")
 
     def has_after(self, start: int, mark: bytes) -> bool:
-        return mark in self.read(start, min(self.size - start, _FURTHEST_SEARCH_BYTES))
+        return mark in self._bytes_at(start, _REACH_BYTES)
+
+    def must_reach(self, end: int) -> None:
+        self.least_size = max(self.least_size, end)
 
 
-class _Ends(_File):
-    """Of which only the first and the last bytes were kept."""
+class _StoredFile(_File):
+    def __init__(self, stream: IO[bytes]) -> None:
+        super().__init__(stream.seek(0, os.SEEK_END))
+        self._stream = stream
 
-    def __init__(self, head: bytes, tail: bytes, size: int) -> None:
-        super().__init__(io.BytesIO(head), size)
-        self._tail = _File(io.BytesIO(tail), len(tail))
-
-    def read(self, start: int, count: int) -> bytes:
-        in_tail = start - (self.size - self._tail.size)
-        return self._tail.read(in_tail, count) if in_tail >= 0 else super().read(start, count)
+    def _bytes_at(self, start: int, count: int) -> bytes:
+        self._stream.seek(min(start, self.size))
+        return self._stream.read(count)
 
 
-def find_defect(stream: IO[bytes], container: str) -> str | None:
-    """What is wrong with the file, if its container can tell. `container` is FFmpeg's name for the format."""
-    try:
-        return _cut(_File(stream, stream.seek(0, os.SEEK_END)), container)
-    except _DamagedError as error:
-        return str(error)
+class _GrowingFile(_File):
+    """Only its last bytes are kept."""
+
+    def __init__(self) -> None:
+        super().__init__(0)
+        self._kept = bytearray()
+
+    def append(self, data: bytes) -> None:
+        self._kept += data
+        self.size += len(data)
+
+    def forget_before(self, position: int) -> None:
+        del self._kept[: self._index(position)]
+
+    def _bytes_at(self, start: int, count: int) -> bytes:
+        return bytes(self._kept[self._index(start) : self._index(start + count)])
+
+    def _index(self, position: int) -> int:
+        return position - (self.size - len(self._kept))
 
 
-def find_cut(head: bytes, tail: bytes, size: int, container: str) -> str | None:
-    """As `find_defect`, for a video of which only the ends were kept. Most state their whole length at the start."""
-    try:
-        return _cut(_Ends(head, tail, size), container)
-    except _DamagedError as error:
-        return str(error) if size == len(head) else None
+class _Check:
+    """A walk that can be paused."""
+
+    def __init__(self, file: _File) -> None:
+        self._file = file
+        self._steps = _walk(file)
+        self._damage: str | None = None
+        self.position = 0
+
+    def walk_up_to(self, end: float) -> None:
+        try:
+            while self.position <= end:
+                self.position = next(self._steps)
+        except StopIteration:
+            self.position = _BEYOND_ANY_FILE
+        except _DamagedError as error:
+            self.position = _BEYOND_ANY_FILE
+            self._damage = str(error)
+
+    def defect(self) -> str | None:
+        file = self._file
+        self.walk_up_to(file.size)
+        if file.least_size > file.size:
+            return f"the video is cut short: the file has {file.size:,} bytes of at least {file.least_size:,}"
+        return self._damage
 
 
-def _cut(file: _File, container: str) -> str | None:
-    part_ends = _PART_ENDS.get(container.split(",")[0])
-    for end in part_ends(file) if part_ends else ():
-        if end > file.size:
-            return f"the video is cut short: the file has {file.size:,} bytes of at least {end:,}"
-    return None
+def find_defect(stream: IO[bytes]) -> str | None:
+    """What is wrong with the file, if its container can tell."""
+    return _Check(_StoredFile(stream)).defect()
 
 
-# Each function below yields positions that the file must reach. It stops at bytes that are no part, as cameras and
-# editors append data of their own.
+class ArrivingVideo:
+    """As `find_defect`, for bytes that come once. The walk stays behind them, so it never waits for any."""
+
+    def __init__(self) -> None:
+        self._file = _GrowingFile()
+        self._check = _Check(self._file)
+
+    def add(self, data: bytes) -> None:
+        self._file.append(data)
+        self._check.walk_up_to(self._file.size - _REACH_BYTES)
+        self._file.forget_before(self._check.position)
+
+    def find_defect(self) -> str | None:
+        """After the last bytes."""
+        return self._check.defect()
+
+
+def _walk(file: _File) -> Iterator[int]:
+    start = file.read(0, 16)
+    for signature, walk in _WALKS.items():
+        if re.match(signature, start, re.DOTALL):
+            yield from walk(file)
+            return
+
+
+# Each walk says how far the file must reach, and yields a position before it reads on from there. It stops at bytes
+# that are no part, as cameras and editors append data of their own.
 
 
 def _mp4(file: _File) -> Iterator[int]:
@@ -100,9 +164,10 @@ def _mp4(file: _File) -> Iterator[int]:
             return
         position += length
         if kind in (b"moov", b"mdat"):
-            yield position
+            file.must_reach(position)
         elif kind == b"moof":  # A fragment's index, which its data must follow.
-            yield position + 8
+            file.must_reach(position + 8)
+        yield position
 
 
 def _matroska(file: _File) -> Iterator[int]:
@@ -113,7 +178,7 @@ def _matroska(file: _File) -> Iterator[int]:
         marked_length, length_bytes = _matroska_number(file, position + identifier_bytes)
         if identifier_bytes > 4 or length_bytes > 8:
             if position + identifier_bytes == file.size:  # It ends between an identifier and its length.
-                yield file.size + 1
+                file.must_reach(file.size + 1)
             if segment_end or file.has_after(position, _MATROSKA_CLUSTER.to_bytes(4)):
                 raise _DamagedError(position)
             return
@@ -121,11 +186,12 @@ def _matroska(file: _File) -> Iterator[int]:
         length = marked_length - marker
         is_length_known = length != marker - 1
         position += identifier_bytes + length_bytes
-        yield position + length if is_length_known else position
+        file.must_reach(position + length if is_length_known else position)
         if identifier == _MATROSKA_SEGMENT and is_length_known and length > 0:
             segment_end = position + length
         if identifier not in (_MATROSKA_SEGMENT, _MATROSKA_CLUSTER):  # Those two are entered.
             position += length
+        yield position
 
 
 def _matroska_number(file: _File, position: int) -> tuple[int, int]:
@@ -144,9 +210,11 @@ def _avi(file: _File) -> Iterator[int]:
         is_list = kind in (b"RIFF", b"LIST")
         if is_list and length in (0, 0xFFFFFFFF):  # A live recording's lists have no length, so they are entered.
             position += 12
+            yield position
             continue
-        yield position + 8 + length
+        file.must_reach(position + 8 + length)
         position += 8 + length + length % 2
+        yield position
         if kind == b"RIFF" and file.read(position, 4) != b"RIFF":
             return
 
@@ -154,8 +222,9 @@ def _avi(file: _File) -> Iterator[int]:
 def _flv(file: _File) -> Iterator[int]:
     # The file's header and each tag are followed by 4 bytes, which point back.
     position = int.from_bytes(file.read(5, 4)) + 4
+    yield position
     stated_size = _flv_stated_size(file, position)
-    yield stated_size
+    file.must_reach(stated_size)
     while position < file.size:
         header = file.read(position, _FLV_TAG_HEADER_BYTES)
         if header[0] not in _FLV_TAG_KINDS:
@@ -163,8 +232,9 @@ def _flv(file: _File) -> Iterator[int]:
                 raise _DamagedError(position)
             return
         position += len(header) + int.from_bytes(header[1:4])
-        yield position
+        file.must_reach(position)
         position += 4
+        yield position
 
 
 def _flv_stated_size(file: _File, first_tag: int) -> int:
@@ -182,6 +252,7 @@ def _asf(file: _File) -> Iterator[int]:
         if kind != expected or length > file.size + 2**48:  # A broadcast's length may be any number.
             return
         position += length
+        file.must_reach(position)
         yield position
 
 
@@ -196,10 +267,11 @@ def _ogg(file: _File) -> Iterator[int]:
         segment_lengths = file.read(position + len(header), header[26])
         length = len(header) + len(segment_lengths) + sum(segment_lengths)
         is_last = header[5] & _OGG_LAST_PAGE
-        yield position + length if is_last else position + length + len(header)
+        file.must_reach(position + length if is_last else position + length + len(header))
         if not _has_right_ogg_checksum(file.read(position, length)):
             raise _DamagedError(position)
         position += length
+        yield position
 
 
 def _has_right_ogg_checksum(page: bytes) -> bool:
@@ -222,26 +294,34 @@ def _mpeg_program(file: _File) -> Iterator[int]:
             position += 14 + header[13] % 8
         else:  # And in MPEG-1.
             position += 12
+        file.must_reach(position)
         yield position
 
 
 def _mpeg_transport(file: _File) -> Iterator[int]:
     # All packets have one length. Blu-ray and AVCHD put 4 bytes before each, and DVB may put 16 after it.
     for length, sync_offset in ((188, 0), (192, 4), (204, 0)):
-        last_start = (file.size - 1 - sync_offset) // length * length
-        starts = [*range(0, min(last_start, 8 * length), length), last_start]
-        if all(file.read(start + sync_offset, 1) == _TS_SYNC for start in starts):
-            yield round_up(file.size, length)
-            return
+        first_syncs = range(sync_offset, min(file.size, 8 * length), length)
+        if all(file.read(position, 1) == _TS_SYNC for position in first_syncs):
+            break
+    else:
+        return
+    position = 0
+    while position < file.size:  # Only the last packet is read, but a pipe's end is not known yet.
+        yield position
+        position += _TS_PACKETS_IN_A_STEP * length
+    last_start = (file.size - 1 - sync_offset) // length * length
+    if file.read(last_start + sync_offset, 1) == _TS_SYNC:
+        file.must_reach(round_up(file.size, length))
 
 
-_PART_ENDS: dict[str, Callable[[_File], Iterator[int]]] = {
-    "mov": _mp4,
-    "matroska": _matroska,
-    "avi": _avi,
-    "flv": _flv,
-    "asf": _asf,
-    "ogg": _ogg,
-    "mpeg": _mpeg_program,
-    "mpegts": _mpeg_transport,
+_WALKS: dict[bytes, Callable[[_File], Iterator[int]]] = {  # By how a file starts.
+    rb"....(ftyp|styp|moov|moof|mdat|sidx|free|skip|wide|junk|pnot|uuid)": _mp4,
+    rb"\x1a\x45\xdf\xa3": _matroska,
+    rb"RIFF....AVI": _avi,
+    rb"FLV": _flv,
+    re.escape(_ASF_HEADER): _asf,
+    rb"OggS": _ogg,
+    rb"\0\0\x01[\xba-\xff]": _mpeg_program,
+    rb"(....)?\x47": _mpeg_transport,
 }

@@ -21,7 +21,7 @@ from graphrt.tensor import Array
 SUFFIXES = frozenset(
     ".3gp .avi .flv .h264 .h265 .hevc .m2ts .m2v .m4v .mkv .mov .mp4 .mpeg .mpg .mts .ogv .ts .webm .wmv".split()
 )
-_USUAL_RATE = Fraction(25)
+USUAL_RATE = Fraction(25)
 _LARGEST_C_INT = 2**31 - 1
 _MOST_FAILED_READS_IN_A_ROW = 100
 
@@ -89,7 +89,7 @@ def read_video(path: str, stride: int = 1) -> _Items:
 
 def read_open_file(file: IO[bytes], place: str, stride: int) -> _Items:
     with open_video(file, place) as container:
-        yield from decode_video(container, place, stride, partial(find_defect, file, container.format.name))
+        yield from decode_video(container, place, stride, partial(find_defect, file))
 
 
 def decode_video(container: Any, place: str, stride: int, check: Callable[[], str | None]) -> _Items:
@@ -160,8 +160,8 @@ def frame_rate(container: Any) -> Fraction:
     stream = container.streams.video[0]
     if container.format.flags & import_av().format.Flags.no_timestamps.value:
         # A raw stream's average is only FFmpeg's default. The codec knows better.
-        return Fraction(stream.codec_context.framerate or _USUAL_RATE)
-    return Fraction(stream.average_rate or stream.guessed_rate or _USUAL_RATE)
+        return Fraction(stream.codec_context.framerate or USUAL_RATE)
+    return Fraction(stream.average_rate or stream.guessed_rate or USUAL_RATE)
 
 
 def _decode(container: Any) -> Iterator[Any]:
