@@ -29,12 +29,21 @@ def signature(op: type[Op]) -> str:
     return f"{op.__name__}({inputs})"
 
 
-def kind_and_default(attribute: Attribute) -> tuple[str, str]:
-    """Both in Markdown."""
+def dialects(op: type[Op]) -> Sequence[str]:
+    dialect = op.declared().get("dialect")
+    return get_args(dialect.kind) if dialect else ()
+
+
+def kind_and_default(attribute: Attribute, only_dialects: Sequence[str] | None = None) -> tuple[str, str]:
+    """Both in Markdown. An attribute that several ops share may have defaults for dialects that one of them lacks."""
     kind = ", ".join([_kind(attribute.kind), *(rule.text for rule in attribute.rules)])
     default = attribute.default
     if isinstance(default, ByDialect):
-        exceptions = [f"{dialect}: {_default(value)}" for dialect, value in default.exceptions.items()]
+        exceptions = [
+            f"{dialect}: {_default(value)}"
+            for dialect, value in default.exceptions.items()
+            if only_dialects is None or dialect in only_dialects
+        ]
         return kind, "; ".join([_default(default.usual), *exceptions])
     return kind, _default(default)
 
@@ -45,12 +54,13 @@ def page(op: type[Op]) -> str:
     if text := description(op):
         paragraphs.append(text)
     if attributes := op.declared().values():
-        paragraphs.append("\n".join(["attributes:", *map(_entry, attributes)]))
+        entries = [_entry(attribute, dialects(op)) for attribute in attributes]
+        paragraphs.append("\n".join(["attributes:", *entries]))
     return "\n\n".join(paragraphs)
 
 
-def _entry(attribute: Attribute) -> str:
-    kind, default = kind_and_default(attribute)
+def _entry(attribute: Attribute, only_dialects: Sequence[str]) -> str:
+    kind, default = kind_and_default(attribute, only_dialects)
     if attribute.default is not REQUIRED:
         default = f"default {default}"
     heading = f"  {attribute.name}: {kind}; {default}".replace("`", "")

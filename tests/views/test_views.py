@@ -137,7 +137,8 @@ def test_without_graphviz_a_dot_file_is_offered(monkeypatch):
 
 
 def test_ops_are_described():
-    assert "post_nms_topn: int, >= 1; default 300" in command("ops", "Proposal").stdout
+    assert "post_nms_topn: int, >= 1; default 300\n" in command("ops", "Proposal").stdout  # It has no `paddle`.
+    assert "default 300; paddle: 1000\n" in command("ops", "GenerateProposals").stdout
     assert set(ops.__all__) <= {line.split()[0] for line in command("ops").stdout.splitlines()}
     assert "did you mean 'BoxClip'" in command("ops", "boxclip").stderr
 
