@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import graphrt
@@ -60,6 +61,25 @@ def test_the_tutorial_shows_the_example_as_it_is():
     shown = re.findall(r"<!-- (\S+) -->\n```py\n(.*?)```", (ROOT / "docs/backends.md").read_text(), re.S)
     assert len(shown) == 4
     assert [path for path, code in shown if (ROOT / path).read_text() != code] == []
+
+
+def test_the_graph_in_the_readme_runs(capsys):
+    """Its map of 4 x 4 cells has 9 anchors a cell, and none of them is moved."""
+    code = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
+    names = {}
+    exec(compile(code, "README.md", "exec"), names)
+    assert "'boxes'" in capsys.readouterr().out
+    inputs = {"scores": np.ones((1, 18, 4, 4)), "deltas": np.zeros((1, 36, 4, 4)), "im_info": [[64, 64, 1]]}
+    # All score the same, so the first anchor leads: (-84, -40, 100, 56), clipped to the picture's last pixel.
+    assert names["model"].run(inputs)["boxes"][0].tolist() == [0, 0, 0, 63, 56]
+
+
+@needs_shared
+def test_the_detector_file_example_finds_the_codes(tmp_path):
+    blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/graph-files.md").read_text(), re.S)
+    (tmp_path / "ssd.yaml").write_text(next(block for block in blocks if "network:" in block))
+    detector = graphrt.Detector(tmp_path / "ssd.yaml", SHARED / "models/wechat_qr_ssd")
+    assert detector("sample:qr_scene.png").labels == ("qr_code",) * 3
 
 
 def test_the_graph_file_example_loads(tmp_path):
