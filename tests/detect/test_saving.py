@@ -228,7 +228,7 @@ def test_a_two_stage_detector_is_converted_whole(tmp_path):
     assert command("convert", written, tmp_path / "d.onnx").exit_code == 0
     onnx.checker.check_model(tmp_path / "d.onnx", full_check=True)
     notes = {entry.key: entry.value for entry in onnx.load(tmp_path / "d.onnx").metadata_props}
-    assert (notes["names"], notes["license"]) == ("['qr_code', 'barcode']", "that of graphrt")
+    assert (notes["names"], notes["license"]) == ("['qr_code', 'barcode']", "Apache-2.0")
     assert json.loads(notes["picture"])["size"] == [192, 192]
     detector = Detector("codes", imgsz=192, backend="numpy")
     inputs = detector.prepare(zoo.locate_sample("sample:qr_scene.png"))

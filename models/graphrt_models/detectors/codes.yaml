@@ -2,7 +2,7 @@
 version: 1
 about:
   job: QR codes and 1-D barcodes
-  licence: that of graphrt
+  licence: Apache-2.0
 weights: codes.safetensors  # Holds each layer's `.w` and `.b`, with batch norm folded in.
 
 picture:  # How a picture becomes the inputs.
