@@ -1,6 +1,8 @@
 """ONNX Runtime itself: its import, its execution providers and its sessions."""
 
 import os
+import shlex
+import sys
 from typing import Any
 
 from graphrt import BackendError, Graph
@@ -12,7 +14,8 @@ _is_silenced = os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1") != "0"
 try:
     import onnxruntime
 except ImportError as error:
-    raise BackendError(f"{error}; install it with: pip install 'graphrt[onnxruntime]'") from error
+    _install = f"{shlex.quote(sys.executable)} -m pip install 'graphrt[onnxruntime]'"
+    raise BackendError(f"{error}; install it with: {_install}") from error
 if _is_silenced:
     onnxruntime.disable_telemetry_events()
 

@@ -4,13 +4,17 @@ It uses nothing but the public backend API. To give it an op, write a kernel in 
 it in `layers/` or `detection/`. `function.py` shows how.
 """
 
+import shlex
+import sys
+
 from graphrt import BackendError
 from graphrt.backend import Backend
 
 try:
     import pyopencl  # noqa: F401
 except ImportError as error:
-    raise BackendError(f"it needs pyopencl ({error}); install it with: pip install 'graphrt[opencl]'") from error
+    _install = f"{shlex.quote(sys.executable)} -m pip install 'graphrt[opencl]'"
+    raise BackendError(f"it needs pyopencl ({error}); install it with: {_install}") from error
 
 from graphrt_opencl import detection, layers
 from graphrt_opencl.choice import choose_device
