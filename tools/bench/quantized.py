@@ -69,7 +69,7 @@ def _nudged(x: np.ndarray) -> np.ndarray:
 def _compare(name: str, path: Path, inputs: Inputs, threads: int, rounds: int) -> float:
     model = graphrt.compile(graphrt.load(path), threads=threads, fallback=False)
     peers = network_peers.onnx_peers(path, inputs, threads)
-    # One rounding grows through a network, so no two runtimes agree closely. We may be about as far from the reference
+    # One rounding grows through a network, so no two runtimes agree closely. graphrt may be as far from the reference
     # as it is from itself, when a few of the input's values move by a level.
     expected = _as_written(path, inputs)
     errors = {peer: _error(list(run()), expected) for peer, run in peers.items()}

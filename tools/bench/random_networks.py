@@ -1,4 +1,4 @@
-"""Networks with random weights, each laid out like a family of published detectors whose files we do not have."""
+"""Networks with random weights, each laid out like a family of published detectors."""
 
 import math
 from collections.abc import Callable, Sequence
