@@ -1,4 +1,9 @@
-"""Reads attribute declarations from type annotations, and checks values against them."""
+"""Reads attribute declarations from type annotations, and checks values against them.
+
+    group: Annotated[int, AtLeast(1), "channels are split into this many groups"] = 1
+
+That field of an op gives an attribute its name, its kind, a rule, its text in the manual, and its default.
+"""
 
 from __future__ import annotations
 
@@ -69,7 +74,9 @@ def by_dialect(usual: object, **exceptions: object) -> Any:
 class Attribute:
     name: str
     kind: Any
+    """The annotation's type, without its `| None`."""
     optional: bool
+    """Whether it may be None."""
     rules: tuple[Rule, ...]
     doc: str
     default: Any
@@ -142,22 +149,28 @@ class Attribute:
 
 def declared_attributes(cls: type) -> dict[str, Attribute]:
     """The annotated fields of `cls` and its bases, `dialect` first because other defaults depend on it."""
-    attributes = {}
-    for name, kind in get_type_hints(cls, include_extras=True).items():
-        if get_origin(kind) is ClassVar:
-            continue
-        notes = []
-        if get_origin(kind) is Annotated:
-            kind, *notes = get_args(kind)
-        optional = get_origin(kind) in (Union, types.UnionType)
-        rules = tuple(note for note in notes if isinstance(note, Rule))
-        doc = " ".join(note for note in notes if isinstance(note, str))
-        kind = get_args(kind)[0] if optional else kind
-        api_version = next((note.api_version for note in notes if isinstance(note, Since)), 1)
-        attributes[name] = Attribute(name, kind, optional, rules, doc, getattr(cls, name, REQUIRED), api_version)
+    attributes = {
+        name: _declared(name, annotation, default=getattr(cls, name, REQUIRED))
+        for name, annotation in get_type_hints(cls, include_extras=True).items()
+        if get_origin(annotation) is not ClassVar
+    }
     if "dialect" in attributes:
         return {"dialect": attributes["dialect"]} | attributes
     return attributes
+
+
+def _declared(name: str, annotation: Any, default: object) -> Attribute:
+    kind, *notes = get_args(annotation) if get_origin(annotation) is Annotated else [annotation]
+    optional = get_origin(kind) in (Union, types.UnionType)
+    return Attribute(
+        name=name,
+        kind=get_args(kind)[0] if optional else kind,
+        optional=optional,
+        rules=tuple(note for note in notes if isinstance(note, Rule)),
+        doc=" ".join(note for note in notes if isinstance(note, str)),
+        default=default,
+        api_version=next((note.api_version for note in notes if isinstance(note, Since)), 1),
+    )
 
 
 def read_attributes(declared: Mapping[str, Attribute], given: Mapping[str, object]) -> dict[str, Any]:

@@ -25,6 +25,7 @@ class Unknown:
         self.name = name
 
     def _combine(self, other: Dim, combine: Callable[[int, int], int], neutral: int) -> Unknown:
+        """The result's capacity is that of both combined. `neutral` changes nothing, so the size stays this one."""
         if other == neutral:
             return self
         if not isinstance(other, int | Unknown):
@@ -92,6 +93,7 @@ def is_multiple(size: Dim, factor: int) -> bool:
 
 
 def product(dims: Iterable[Dim]) -> Dim:
+    """With a 0 among them it is known to be 0, whatever the others are."""
     result: Dim = 1
     for dim in dims:
         result = 0 if 0 in (result, dim) else result * dim
@@ -117,11 +119,11 @@ def broadcast(*shapes: Shape) -> Shape:
             raise GraphError(f"shapes {' and '.join(map(show, shapes))} do not broadcast")
         if not sizes:
             result.append(1)
-        elif known:
+        elif known:  # In a run, the unknown sizes must turn out to be this one, or 1.
             result.append(known[0])
         elif len(sizes) == 1:
             result.append(sizes.pop())
-        else:
+        else:  # Any of several unknown sizes may be the one that is not 1.
             bounds = [bound for bound in map(capacity, sizes) if bound is not None]
             result.append(Unknown(max(bounds) if len(bounds) == len(sizes) else None))
     return tuple(result)

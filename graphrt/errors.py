@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from typing import Self
 
+_NAMES_BESIDE_A_GUESS = 6
+_NAMES_SHOWN = 24
+
 
 class Error(Exception):
     """The base of every error that graphrt raises on purpose."""
@@ -49,8 +52,8 @@ def unknown(kind: str, name: object, known: Iterable[object]) -> str:
     message = f"unknown {kind} {name!r}"
     if close := get_close_matches(str(name).lower(), by_lower_case, n=1):
         message += f"; did you mean {by_lower_case[close[0]]!r}?"
-        return f"{message} (known: {', '.join(names)})" if 1 < len(names) <= 6 else message
+        return f"{message} (known: {', '.join(names)})" if 1 < len(names) <= _NAMES_BESIDE_A_GUESS else message
     if not names:
         return f"{message}; there are none"
-    more = f" and {len(names) - 24} more" if len(names) > 24 else ""
-    return f"{message}; expected one of {', '.join(names[:24])}{more}"
+    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+    return f"{message}; expected one of {', '.join(names[:_NAMES_SHOWN])}{more}"

@@ -16,7 +16,6 @@ from graphrt.passes.dequantized import folded_constant
 from graphrt.passes.rewrite import rewrite
 from graphrt.plan import Options, Step
 from graphrt.tensor import FLOAT, INT64, Array, Constant, Tensor
-from graphrt.transfers import Maker
 
 
 def fold(node: Node, preference: Preference, options: Options) -> Sequence[Tensor] | None:
@@ -32,8 +31,12 @@ def fold(node: Node, preference: Preference, options: Options) -> Sequence[Tenso
         return None
     if preference.on_host is not preference and preference.on_host.owner(node) is None:
         return None  # A device's own op.
-    backend, factory, _ = preference.on_host.assign(node)
-    step = Step(node.name, node, Maker(backend, factory), options)
+    return _computed(Step(node.name, node, preference.on_host.assign(node), options), inputs)
+
+
+def _computed(step: Step, inputs: Sequence[Buffer | None]) -> list[Constant]:
+    """Run a step once, outside any plan."""
+    node = step.node
     assert isinstance(step.function, Function)
     with Blame(node, step.backend):
         limits.add_constant(sum(tensor.nbytes for tensor in node.outputs))
@@ -51,7 +54,8 @@ def precise_result(op: Op, arrays: Sequence[Array | None]) -> Array:
     """
     node = Node(op, [None if array is None else Tensor(array.shape, array.dtype) for array in arrays], Site(None))
     context = Context(FALLBACK, threads=1, compile=_no_subgraphs)
-    function = Preference(FALLBACK, fallback=False).assign(node).factory.configure(node, context)
+    factory = Preference(FALLBACK, fallback=False).assign(node).factory
+    function = factory and factory.configure(node, context)
     assert isinstance(function, Function)
     result = np.empty(node.outputs[0].sizes, FLOAT)
     inputs = [None if array is None else Buffer(array.astype(np.float64)) for array in arrays]
@@ -79,7 +83,7 @@ def _known_inputs(node: Node) -> list[Buffer | None] | None:
 
 
 def _known_sizes(node: Node, preference: Preference, options: Options) -> Sequence[Tensor] | None:
-    """Part of a Shape is constant if it leaves out the unknown sizes."""
+    """A Gather or Slice of a Shape is constant if it leaves out the unknown sizes. It is tried with -1 for those."""
     shape = node.operands[0].node
     if shape is None or not isinstance(shape.op, ops.Shape):
         return None

@@ -25,32 +25,21 @@ class Graph:
     """
 
     def __init__(self, outputs: Mapping[str, Tensor], *, inputs: Iterable[Input] = (), keep: Iterable[Tensor] = ()):
-        if not isinstance(outputs, Mapping) or not outputs:
-            raise GraphError("a graph needs its outputs as a non-empty mapping from name to tensor")
-        for name, tensor in outputs.items():
-            if not isinstance(name, str) or not isinstance(tensor, Tensor):
-                hint = "; this op has several outputs, so choose one" if isinstance(tensor, tuple) else ""
-                raise GraphError(f"output {name!r} is a {type(tensor).__name__}, expected a named tensor{hint}")
-        self.outputs = dict(outputs)
-        ends = [*self.outputs.values(), *keep]
-        self._keeps = len(ends) > len(self.outputs)
+        self.outputs = _checked_outputs(outputs)
+        kept = _checked_tensors(keep, "keep")
+        self.has_kept_tensors = bool(kept)
+        ends = [*self.outputs.values(), *kept]
         self.nodes = _nodes_behind(ends)
         """In an order in which they can run."""
         limits.check("nodes", len(self.nodes), "the graph has {} nodes")
-        self._read = [tensor for node in self.nodes for tensor in node.inputs if tensor is not None]
-        used = dict.fromkeys([*inputs, *self._read, *ends])
+        self._operands = [tensor for node in self.nodes for tensor in node.inputs if tensor is not None]
+        used = dict.fromkeys([*_checked_tensors(inputs, "inputs"), *self._operands, *ends])
         for tensor in used:
-            if type(tensor) is Condition:
+            if type(tensor) is Condition:  # The user's code is done with it, and ours must be able to ask `if tensor:`.
                 tensor.__class__ = Tensor  # type: ignore[assignment]
         sources = [tensor for tensor in used if tensor.node is None]
         self.constants = tuple(tensor for tensor in sources if isinstance(tensor, Constant))
-        self.inputs: dict[str, Input] = {}
-        for tensor in sources:
-            if isinstance(tensor, Input):
-                if self.inputs.setdefault(tensor.name, tensor) is not tensor:
-                    raise GraphError(f"two different inputs are named {tensor.name!r}")
-            elif not isinstance(tensor, Constant):
-                raise GraphError(f"the tensor {tensor} is no Input, no Constant and no node's output")
+        self.inputs = _inputs_among(sources)
 
     @cached_attribute
     def tensor_names(self) -> dict[Tensor, str]:
@@ -70,7 +59,8 @@ class Graph:
     @cached_attribute
     def node_names(self) -> dict[Node, str]:
         """A unique name for every node, in order; one without its own is called after its first output."""
-        if len({node.site.name for node in self.nodes} - {None, ""}) == len(self.nodes):  # As after any pass.
+        own_names = {node.site.name for node in self.nodes} - {None, ""}
+        if len(own_names) == len(self.nodes):  # As after any pass.
             return {node: node.name for node in self.nodes}
         fallbacks = {node: self.tensor_names[node.outputs[0]] for node in self.nodes}
         names = _unique_names({}, {node: node.site.name for node in self.nodes}, fallbacks)
@@ -78,18 +68,19 @@ class Graph:
 
     @cached_attribute
     def tensors(self) -> dict[str, Tensor]:
+        """By name. A tensor that is an output under another name than its own is here under both."""
         return {name: tensor for tensor, name in self.tensor_names.items()} | self.outputs
 
     @cached_attribute
-    def _bears_its_names(self) -> bool:
-        """Whether each node and each of their outputs has its unique name as its own."""
-        nodes_do = all(node.site.name == name for node, name in self.node_names.items())
-        return nodes_do and all(tensor.name == name for tensor, name in self.tensor_names.items() if tensor.node)
+    def is_uniquely_named(self) -> bool:
+        """Whether the names of the nodes and of their outputs are already the unique ones."""
+        nodes_are = all(node.site.name == name for node, name in self.node_names.items())
+        return nodes_are and all(tensor.name == name for tensor, name in self.tensor_names.items() if tensor.node)
 
     @cached_attribute
-    def _readers(self) -> Counter[Tensor]:
+    def read_counts(self) -> Counter[Tensor]:
         """How often each tensor is read. Being an output counts."""
-        return Counter([*self.outputs.values(), *self._read])
+        return Counter([*self.outputs.values(), *self._operands])
 
     def tensor(self, name: str) -> Tensor:
         if name not in self.tensors:
@@ -142,7 +133,40 @@ class Graph:
         return f"<Graph of {len(self.nodes)} nodes: {self.inputs} -> {self.outputs}>"
 
 
+def _checked_outputs(outputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    if not isinstance(outputs, Mapping) or not outputs:
+        raise GraphError("a graph needs its outputs as a non-empty mapping from name to tensor")
+    for name, tensor in outputs.items():
+        if not isinstance(name, str) or not isinstance(tensor, Tensor):
+            hint = "; this op has several outputs, so choose one" if isinstance(tensor, tuple) else ""
+            raise GraphError(f"output {name!r} is a {type(tensor).__name__}, expected a named tensor{hint}")
+    return dict(outputs)
+
+
+def _checked_tensors(given: Iterable[Tensor], argument: str) -> list[Tensor]:
+    if not isinstance(given, Iterable):
+        raise GraphError(f"{argument!r} is {given!r:.60}, expected a list of tensors")
+    tensors = list(given)
+    for tensor in tensors:
+        if not isinstance(tensor, Tensor):
+            raise GraphError(f"{argument!r} holds {tensor!r:.60}, expected a list of tensors")
+    return tensors
+
+
+def _inputs_among(sources: Iterable[Tensor]) -> dict[str, Input]:
+    """`sources` are the tensors that no node computes."""
+    inputs: dict[str, Input] = {}
+    for tensor in sources:
+        if isinstance(tensor, Input):
+            if inputs.setdefault(tensor.name, tensor) is not tensor:
+                raise GraphError(f"two different inputs are named {tensor.name!r}")
+        elif not isinstance(tensor, Constant):
+            raise GraphError(f"the tensor {tensor} is no Input, no Constant and no node's output")
+    return inputs
+
+
 def _unpickled(tensors: list[Tensor], nodes: list[Any], outputs: dict[str, int]) -> Graph:
+    """`tensors` starts as the inputs and then the constants, and gains each node's outputs."""
     inputs = [tensor for tensor in tensors if isinstance(tensor, Input)]
     for constant in tensors[len(inputs) :]:
         frozen(cast(Constant, constant).value)
@@ -168,7 +192,11 @@ def _nodes_behind(tensors: Iterable[Tensor]) -> tuple[Node, ...]:
 def _unique_names(
     names: dict[_Named, str], wishes: Mapping[_Named, str | None], fallbacks: Mapping[_Named, str]
 ) -> dict[_Named, str]:
-    """Add to `names`: free wishes first, then numbered names for the rest."""
+    """Add a name for each thing in `fallbacks` to `names`, which has those that are settled.
+
+    A thing gets the name that it wishes for, if that is free. The rest get their wish or else their fallback, with a
+    number if need be: `Relu`, `Relu_2`, `Relu_3`.
+    """
     taken = set(names.values())
     for thing, wish in wishes.items():
         if wish and wish not in taken and thing not in names:

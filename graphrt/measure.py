@@ -17,6 +17,8 @@ from graphrt.plan import Step
 from graphrt.runtime.workspace import Workspace
 from graphrt.tensor import Array, Constant, Input
 
+_FEWEST_RUNS = 3
+
 
 class StepTime(NamedTuple):
     name: str
@@ -71,32 +73,28 @@ def peak_gflops(threads: int) -> float:
     rows = 1200 * threads
     depth = columns = 192
     y = ops.MatMul()(Input("x", [rows, depth]), Constant(np.ones((depth, columns))))
-    result = benchmark(compile(Graph({"y": y}), threads=threads), {"x": np.ones((rows, depth), np.float32)}, 0.2)
-    return 2e-6 * rows * depth * columns / result.latency_ms["min"]
+    model = compile(Graph({"y": y}), threads=threads)
+    milliseconds = benchmark(model, {"x": np.ones((rows, depth), np.float32)}, seconds=0.2).latency_ms["min"]
+    flops = 2 * rows * depth * columns
+    return flops / milliseconds / 1e6
 
 
 def chrome_trace(steps: Sequence[StepTime]) -> dict[str, object]:
-    starts = np.cumsum([0, *(1e3 * step.milliseconds for step in steps)]).tolist()
-    events = [
-        {
-            "name": s.name,
-            "cat": s.op,
-            "ph": "X",
-            "pid": 0,
-            "tid": 0,
-            "ts": start,
-            "dur": 1e3 * s.milliseconds,
-            "args": s._asdict(),
-        }
-        for s, start in zip(steps, starts)
-    ]
+    """The steps end to end, in the format of Chrome's and Perfetto's trace viewers, which count microseconds."""
+    events = []
+    start = 0.0
+    for step in steps:
+        duration = 1e3 * step.milliseconds
+        span = {"ph": "X", "pid": 0, "tid": 0, "ts": start, "dur": duration}  # "X" is an event with a duration.
+        events.append({"name": step.name, "cat": step.op, **span, "args": step._asdict()})
+        start += duration
     return {"traceEvents": events}
 
 
 def benchmark(model: Model, inputs: Mapping[str, Array], seconds: float) -> Benchmark:
     model.run(inputs)
     stamps = [time.perf_counter()]
-    while len(stamps) < 4 or stamps[-1] - stamps[0] < seconds:
+    while len(stamps) <= _FEWEST_RUNS or stamps[-1] - stamps[0] < seconds:
         model.run(inputs)
         stamps.append(time.perf_counter())
     times = np.diff(stamps)

@@ -5,7 +5,7 @@ import os
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 from weakref import WeakSet
 
 from numpy.typing import ArrayLike
@@ -25,28 +25,42 @@ from graphrt.scheduler import NodeAssignment, Scheduler
 from graphrt.tensor import Array
 
 _PLANS_KEPT = 8
+_OUTPUT_CHOICES_KEPT = 4
+"""Each choice of `outputs` in `run` is a model of its own."""
 _ARENA_BYTES_KEPT = 256 << 20
 _MOST_THREADS = 1024
 
 _Result = TypeVar("_Result")
 
 
+class _CachedPlan(NamedTuple):
+    plan: Plan
+    idle: list[Workspace]
+    """Its workspaces that no run is using."""
+
+
 class Model:
     """Made by `compile`. Any number of threads may run it at once."""
 
     def __init__(self, graph: Graph, preference: Preference, options: Options, *, is_lazy: bool = False) -> None:
+        """Unless it `is_lazy`, it plans at once if all the inputs have a shape to plan for."""
         self.graph = graph
         self.threads = options.threads
         self._options = options
         self._preference, self._scheduler = _usable_scheduler(graph, preference, options)
-        self._needed = Graph(graph.outputs, inputs=()).inputs.keys()
-        self._plans: OrderedDict[object, tuple[Plan, list[Workspace]]] = OrderedDict()
+        self._needed_inputs = Graph(graph.outputs).inputs.keys()
+        self._plans: OrderedDict[object, _CachedPlan] = OrderedDict()
+        """By the inputs' shapes, with the one that was used last at the end."""
         self._planning = threading.Lock()
         _models.add(self)
         self._compile_again = functools.partial(compile, graph)
-        self._giving = functools.lru_cache(4)(
-            lambda names: Model(cut(graph, outputs=names), preference, options, is_lazy=True)
-        )
+
+        # It does not refer to `self`, since the cycle would keep a dropped model's arenas alive.
+        @functools.lru_cache(_OUTPUT_CHOICES_KEPT)
+        def model_for_outputs(names: tuple[str, ...]) -> Model:
+            return Model(cut(graph, outputs=names), preference, options, is_lazy=True)
+
+        self._model_for_outputs = model_for_outputs
         if not is_lazy and all(tensor.is_static or tensor.default for tensor in graph.inputs.values()):
             self.plan()
 
@@ -56,32 +70,33 @@ class Model:
         outputs: any of the graph's tensors to return instead, even those that are otherwise fused away.
         """
         if outputs is not None:
-            return self._giving((outputs,) if isinstance(outputs, str) else tuple(outputs)).run(inputs)
+            names = (outputs,) if isinstance(outputs, str) else tuple(outputs)
+            return self._model_for_outputs(names).run(inputs)
         return self._run_adjusted(inputs, {})
 
     def _run_adjusted(self, inputs: Mapping[str, ArrayLike], attributes: Mapping[str, float]) -> dict[str, Array]:
         """`attributes` has this run's values for `Adjustable` ones, by their keys. It may raise NotAdjustable."""
         declared = self.graph.inputs
-        if type(inputs) is not dict and not isinstance(inputs, Mapping):
+        if type(inputs) is not dict and not isinstance(inputs, Mapping):  # The first test is the quicker.
             raise InputError(f"run takes a mapping with the inputs {list(declared)}, got a {type(inputs).__name__}")
         arrays = {}
         for name, given in inputs.items():
             if name not in declared:
                 raise InputError(unknown("input", name, declared))
             arrays[name] = as_array(declared[name], given)
-        if not self._needed <= arrays.keys():
-            missing = [f"{name!r} ({declared[name]})" for name in self._needed if name not in arrays]
+        if not self._needed_inputs <= arrays.keys():
+            missing = [f"{name!r} ({declared[name]})" for name in self._needed_inputs if name not in arrays]
             raise InputError(f"missing input {', '.join(missing)}")
         return self._with_fallback(lambda: self._run_arrays(arrays, attributes))
 
     def _run_arrays(self, arrays: Mapping[str, Array], attributes: Mapping[str, float]) -> dict[str, Array]:
-        plan, idle = self._planned({name: array.shape for name, array in arrays.items()})
-        try:
+        plan, idle = self._cached_plan({name: array.shape for name, array in arrays.items()})
+        try:  # A list's `pop` and `append` need no lock.
             workspace = idle.pop()
         except IndexError:
             workspace = Workspace(plan)
         results = workspace.run(arrays, attributes)
-        idle.append(workspace)
+        idle.append(workspace)  # After an error it is dropped instead, in whatever state that left it.
         return results
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -90,8 +105,7 @@ class Model:
 
     def plan(self, shapes: Mapping[str, Sequence[int]] | None = None) -> Plan:
         """The plan for these input shapes; an input that is left out takes its default shape."""
-        plan, _ = self._with_fallback(lambda: self._planned(as_shapes(shapes)))
-        return plan
+        return self._with_fallback(lambda: self._cached_plan(as_shapes(shapes))).plan
 
     def assignments(self, shapes: Mapping[str, Sequence[int]] | None = None) -> list[NodeAssignment]:
         """For each of the graph's own nodes, before any is fused: its backend, and why earlier ones refused it."""
@@ -113,21 +127,22 @@ class Model:
                         self._preference = preference
 
     def _resolved(self, shapes: Mapping[str, Sequence[int]]) -> dict[str, tuple[int, ...]]:
-        wanted = {name: x for name, x in self.graph.inputs.items() if name in self._needed or name in shapes}
-        return {name: shape for name, shape in resolve_shapes(wanted, shapes).items() if name in self._needed}
+        """A shape for each needed input. That of any other is checked if it is given, and then left out."""
+        needed = self._needed_inputs
+        to_check = {name: tensor for name, tensor in self.graph.inputs.items() if name in needed or name in shapes}
+        return {name: shape for name, shape in resolve_shapes(to_check, shapes).items() if name in needed}
 
-    def _planned(self, shapes: Mapping[str, tuple[int, ...]]) -> tuple[Plan, list[Workspace]]:
-        names = self.graph.inputs
-        key = tuple(map(shapes.get, names))
+    def _cached_plan(self, shapes: Mapping[str, tuple[int, ...]]) -> _CachedPlan:
+        declared = self.graph.inputs
+        key = tuple(map(shapes.get, declared))
         with self._planning:
-            if key not in self._plans or not shapes.keys() <= names.keys():
+            # Shapes that are just those of a plan were checked when it was made, so the usual run skips all this.
+            if key not in self._plans or not shapes.keys() <= declared.keys():
                 resolved = self._resolved(shapes)
-                key = tuple(map(resolved.get, names))
+                key = tuple(map(resolved.get, declared))
                 if key not in self._plans:
-                    self._plans[key] = self._scheduler.plan(resolved), []
-                    if len(self._plans) > _PLANS_KEPT:
-                        self._plans.popitem(last=False)
-                    self._drop_large_arenas()
+                    self._plans[key] = _CachedPlan(self._scheduler.plan(resolved), idle=[])
+                    self._trim_plans()
             self._plans.move_to_end(key)
             return self._plans[key]
 
@@ -136,8 +151,10 @@ class Model:
         with self._planning:
             return max((plan.arena_bytes for plan, _ in self._plans.values()), default=0)
 
-    def _drop_large_arenas(self) -> None:
-        """A workspace is soon made again, and eight of a large network's would take gigabytes."""
+    def _trim_plans(self) -> None:
+        """Older plans lose their workspaces first: those are soon made again, and together could take gigabytes."""
+        if len(self._plans) > _PLANS_KEPT:
+            self._plans.popitem(last=False)
         total = 0
         for plan, idle in reversed(self._plans.values()):
             total += plan.arena_bytes
@@ -190,15 +207,16 @@ def compile(
     if not isinstance(graph, Graph):
         raise Error(f"compile takes a Graph, got a {type(graph).__name__}; graphrt.load reads one from a file")
     switches = {"fallback": fallback, "optimize": optimize, "reuse_memory": reuse_memory, "debug_memory": debug_memory}
-    again = functools.partial(compile, graph, backend, threads=threads, **switches)
+    compile_again = functools.partial(compile, graph, backend, threads=threads, **switches)
     if threads is None:
         threads = available_cores()
     elif not isinstance(threads, int) or isinstance(threads, bool) or not 1 <= threads <= _MOST_THREADS:
         raise Error(f"threads is {threads!r}, expected a whole number from 1 to {_MOST_THREADS}")
     check_score_steps(graph)
     preference = Preference(backend, fallback)
+    # The graph in an If or a Loop is a model of its own, which all plans share.
     compile_inner = functools.cache(lambda inner: Model(inner, preference, options).run)
     options: Options = Options(threads, compile_inner, optimize, reuse_memory, debug_memory)
     model = Model(graph, preference, options)
-    model._compile_again = again
+    model._compile_again = compile_again
     return model

@@ -31,6 +31,10 @@ class Site(NamedTuple):
 
 _site: ContextVar[Site | None] = ContextVar("site", default=None)
 _BUILDER_MODULES = {__name__, "graphrt.dims", "graphrt.tensor", "graphrt.operators"}
+"""Their frames lie between the user's line and the node that it makes."""
+
+next_serial = itertools.count().__next__
+"""Numbers the nodes as they are made. A node is made after those it reads, so this orders any set of nodes."""
 
 
 class building:
@@ -56,6 +60,7 @@ class building:
 
 
 def current_site() -> Site:
+    """That of the enclosing `building`, or else the line of Python that called an op or an operator."""
     if site := _site.get():
         return site
     frame = sys._getframe()
@@ -69,6 +74,8 @@ _Outputs = TypeVar("_Outputs", covariant=True)
 
 
 class _Infers(Protocol[_Inputs, _Outputs]):
+    """Tells type checkers that calling an op takes and returns what its `infer` does."""
+
     def infer(self, *args: _Inputs.args, **kwargs: _Inputs.kwargs) -> _Outputs: ...
 
 
@@ -190,8 +197,6 @@ class Node:
     An input's role is the name of its parameter in the op's `infer`, such as "weights".
     """
 
-    _serials = itertools.count()
-
     def __init__(self, op: Op, inputs: Sequence[Any], site: Site) -> None:
         self.op = op
         self.site = site
@@ -218,7 +223,7 @@ class Node:
     @property
     def operands(self) -> list[Tensor]:
         """The inputs that were given."""
-        if None not in self.inputs:
+        if None not in self.inputs:  # The usual case, which passes meet very often.
             return list(self.inputs)  # type: ignore[arg-type]
         return [tensor for tensor in self.inputs if tensor is not None]
 
@@ -231,6 +236,7 @@ class Node:
         return self.inputs[self.roles.index(role)] if role in self.roles else None
 
     def with_inputs(self, inputs: Sequence[Tensor | None], site: Site | None = None) -> Node:
+        """A new node of the same op."""
         if len(inputs) != len(self.inputs) or not all(map(_look_alike, inputs, self.inputs)):
             return Node(self.op, inputs, site or self.site)
         # Passes rebuild every node many times, and `infer` would only say the same again.
@@ -249,14 +255,15 @@ class Node:
         return twin
 
     def _adopt(self, result: Any) -> None:
+        """`result` is what `infer` returns: a tensor, or a tuple of them, which may be a named one."""
         self.result = result
         self.outputs: tuple[Tensor, ...] = (result,) if isinstance(result, Tensor) else tuple(result)
         for output in self.outputs:
             output.node = self
-        # A node is made after those it reads, so this number orders any set of nodes.
-        self.serial = next(self._serials)
+        self.serial = next_serial()
 
     def _infer(self) -> Any:
+        """It is tried again each time that a constant has been given another dtype."""
         while True:
             try:
                 return self.op.infer(*self.inputs)
@@ -293,10 +300,13 @@ def _roles(op: type[Op], are_given: tuple[bool, ...]) -> tuple[str, ...]:
     if parameters and parameters[-1].kind is inspect.Parameter.VAR_POSITIONAL:
         # `*inputs` takes all that remain, and at least one.
         parameters += [parameters[-1]] * (len(are_given) - len(parameters))
-    padded = are_given + (False,) * len(parameters)
-    missing = [p.name for p, is_given in zip(parameters, padded) if not is_given and p.default is p.empty]
+    missing = [
+        parameter.name
+        for parameter, is_given in zip(parameters, itertools.chain(are_given, itertools.repeat(False)))
+        if not is_given and parameter.default is parameter.empty
+    ]
     if missing or len(are_given) > len(parameters):
-        expected = ", ".join(p.name if p.default is p.empty else f"{p.name}?" for p in parameters)
+        expected = ", ".join(each.name if each.default is each.empty else f"{each.name}?" for each in parameters)
         lack = f"; {missing[0]!r} is missing" if missing else ""
         raise GraphError(f"got {sum(are_given)} input(s), expected ({expected}){lack}")
     return tuple(parameter.name for parameter in parameters[: len(are_given)])

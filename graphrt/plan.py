@@ -7,13 +7,14 @@ from typing import NamedTuple
 from graphrt import limits
 from graphrt.backend.api import Blame, Compile, Context, Function
 from graphrt.backend.device import DeviceFunction, MemorySpace
+from graphrt.backend.registry import Assignment
 from graphrt.errors import GraphError
 from graphrt.lazy import cached_attribute
 from graphrt.memory.planner import ALIGNMENT, Block, MemoryUse, place
 from graphrt.memory.verifier import Access, verify
 from graphrt.op import Node
 from graphrt.tensor import Tensor
-from graphrt.transfers import Maker, Placement, Transfer
+from graphrt.transfers import PlacedGraph, Transfer
 
 _LARGEST_HINT = 64 << 20
 """Capacities multiply, and can be far beyond any real size. A tensor whose bound is over this uses the heap."""
@@ -21,6 +22,8 @@ _LARGEST_HINT = 64 << 20
 
 @dataclass(frozen=True)
 class Options:
+    """The arguments of `graphrt.compile`, which explains them. `compile` is for the graphs in an If or a Loop."""
+
     threads: int
     compile: Compile
     optimize: bool = True
@@ -55,14 +58,16 @@ class Step:
     Two kinds have no function. An alias's output is a view of its input, and a transfer is done by a device's queue.
     """
 
-    def __init__(self, name: str, node: Node, maker: Maker, options: Options, *, is_alias: bool = False) -> None:
+    def __init__(
+        self, name: str, node: Node, assignment: Assignment, options: Options, *, is_alias: bool = False
+    ) -> None:
         self.name = name
         self.node = node
-        self.owner = maker.backend
+        self.owner = assignment.backend
         self.is_alias = is_alias
         self.is_transfer = isinstance(node.op, Transfer)
         self.is_late = is_late(node)
-        self._factory = None if is_alias else maker.factory
+        self._factory = None if is_alias else assignment.factory
         self._context = Context(self.owner.name, options.threads, options.compile, self.owner.memory)
         self.function = self.configure(node) if self._factory and not self.is_late else None
 
@@ -82,6 +87,7 @@ class Step:
             return (remark(self.node) if remark else None) or ""
 
     def configure(self, node: Node) -> Function | DeviceFunction:
+        """`node` is the step's own, or for a late step the same with all its inputs' sizes known."""
         assert self._factory is not None
         function = self._factory.create(node, self._context)
         limits.check("arena_bytes", function.scratch_bytes, "it needs {} bytes of scratch", node.place)
@@ -89,15 +95,19 @@ class Step:
 
     @cached_attribute
     def at_capacity(self) -> Function | DeviceFunction | None:
-        """For a late step, its function for inputs of the largest size that is expected."""
-        tensors = *self.node.operands, *self.node.outputs
-        if self.function or not self._factory or any(_reserved_bytes(tensor) < tensor.nbytes for tensor in tensors):
+        """For a late step, its function for inputs of the largest size that is expected, if there can be one.
+
+        It never runs. It tells how much scratch to reserve, and which kernels to compile with the plan.
+        """
+        if self.function or not self._factory:
+            return None
+        if any(_reserved_bytes(tensor) < tensor.nbytes for tensor in (*self.node.operands, *self.node.outputs)):
             return None
         try:
             inputs = [x if x is None or x.is_static else Tensor(x.room, x.dtype) for x in self.node.inputs]
             node = self.node.with_inputs(inputs)
             return None if is_late(node) else self.configure(node)
-        except GraphError:
+        except GraphError:  # Capacities need not fit together as real sizes do.
             return None
 
     @property
@@ -112,8 +122,10 @@ class Aliases:
     def __init__(self) -> None:
         self._inside: dict[Tensor, tuple[Tensor, int]] = {}
         self.parts: dict[Tensor, Sequence[Tensor]] = {}
+        """For the output of each absorbed node, the inputs whose bytes it is."""
 
     def root(self, tensor: Tensor) -> tuple[Tensor, int]:
+        """With the tensor's offset in it, in bytes."""
         offset = 0
         while tensor in self._inside:
             tensor, shift = self._inside[tensor]
@@ -165,23 +177,20 @@ class Plan:
     scratch included, lies in the arena of its memory space.
     """
 
-    def __init__(self, placement: Placement, schedule: Sequence[Step], aliases: Aliases, options: Options) -> None:
-        self.graph = placement.graph
+    def __init__(self, placed: PlacedGraph, schedule: Sequence[Step], aliases: Aliases, options: Options) -> None:
+        self.graph = placed.graph
         self.schedule = tuple(schedule)
         """The steps, with the aliases among them whose shapes must be found during a run."""
         self.steps = tuple(step for step in schedule if not step.is_alias)
         self.aliases = aliases
         self.options = options
-        self._device_tensors = placement.spaces
+        self._device_tensors = placed.spaces
         # The debug mode watches the arena, so there it holds the inputs and outputs too.
-        self.direct_outputs: dict[Tensor, str] = {}
+        self.direct_outputs = {} if options.debug_memory else self._find_direct_outputs()
         """Roots that are made anew for each run and handed over as the named output."""
-        for name, tensor in self.graph.outputs.items():
-            root = aliases.root(tensor)[0]
-            if root.node and aliases.fills_root(tensor) and not options.debug_memory:
-                self.direct_outputs.setdefault(root, name)
-        self._blocks: dict[Tensor | Step, Block] = {}
-        self._find_blocks()
+        self._blocks = self._find_blocks()
+        for at, step in enumerate(self.schedule):
+            self._choose_in_place(at, step)
         self.arenas: dict[MemorySpace | None, Arena] = {None: self._place(None, backend="")}
         """The host's is under None."""
         for step in self.steps:
@@ -202,9 +211,18 @@ class Plan:
         """Where a tensor, or a step's scratch, lies. None is the host."""
         return holder.owner.memory if isinstance(holder, Step) else self._device_tensors.get(holder)
 
-    def _find_blocks(self) -> None:
+    def _find_direct_outputs(self) -> dict[Tensor, str]:
+        """Any other output is copied: an input, a constant, a part of a tensor, or a second name for one of these."""
+        direct: dict[Tensor, str] = {}
+        for name, tensor in self.graph.outputs.items():
+            root = self.aliases.root(tensor)[0]
+            if root.node and self.aliases.fills_root(tensor):
+                direct.setdefault(root, name)
+        return direct
+
+    def _find_blocks(self) -> dict[Tensor | Step, Block]:
         """A block lives from the step that first writes any of it to the last that touches it."""
-        blocks = self._blocks
+        blocks: dict[Tensor | Step, Block] = {}
         if self.options.debug_memory:
             blocks |= {x: Block(x.nbytes, 0, len(self.schedule)) for x in self.graph.inputs.values()}
         for at, step in enumerate(self.schedule):
@@ -215,13 +233,12 @@ class Plan:
             if step.scratch_bytes:
                 blocks[step] = Block(step.scratch_bytes, at, at)
         touched = [[*step.node.operands, *step.node.outputs] for step in self.schedule]
-        touched.append(list(self.graph.outputs.values()))
+        touched.append(list(self.graph.outputs.values()))  # They are read after the last step.
         for at, tensors in enumerate(touched):
             for tensor in tensors:
                 if block := blocks.get(self.aliases.root(tensor)[0]):
                     block.last = max(block.last, at)
-        for at, step in enumerate(self.schedule):
-            self._choose_in_place(at, step)
+        return blocks
 
     def _place(self, space: MemorySpace | None, backend: str) -> Arena:
         blocks = {owner: block for owner, block in self._blocks.items() if self.space_of(owner) is space}
@@ -253,7 +270,7 @@ class Plan:
             return
         if block.first != at:
             return  # It is a Concat's, whose other parts are empty and came earlier.
-        may_overwrite: dict[Tensor, bool] = {}
+        may_overwrite: dict[Tensor, bool] = {}  # By root: every input that lies in it must allow that.
         for position, tensor in enumerate(step.node.inputs):
             if tensor is not None:
                 root = self.aliases.root(tensor)[0]
@@ -261,8 +278,9 @@ class Plan:
                 may_overwrite[root] = is_safe and may_overwrite.get(root, True)
         for root, is_safe in may_overwrite.items():
             dying = self._blocks.get(root)
-            is_near = self.space_of(root) is self.space_of(output)
-            if is_safe and is_near and dying and dying is not block and dying.last == at and dying.size == block.size:
+            if not is_safe or dying is None or dying is block:
+                continue
+            if dying.last == at and dying.size == block.size and self.space_of(root) is self.space_of(output):
                 block.takes_over = dying
                 return
 
@@ -271,8 +289,8 @@ class Plan:
         for step in self.schedule:
             inputs = step.node.inputs
             offered = [inputs[at] for at in step.function.in_place if at < len(inputs)] if step.function else []
-            writes = [] if step.is_alias else [*step.node.outputs, step]
+            writes = [] if step.is_alias else [*step.node.outputs, step]  # A step stands for its scratch.
             accesses.append(Access(step.name, step.node.operands, writes, offered))
         accesses.append(Access("outputs", list(self.graph.outputs.values()), []))
         for arena in self.arenas.values():
-            verify(accesses, arena.spans, dict(self.aliases.parts.items()), arena.use.arena_bytes)
+            verify(accesses, arena.spans, self.aliases.parts, arena.use.arena_bytes)

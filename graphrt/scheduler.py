@@ -1,4 +1,4 @@
-"""From a graph and input shapes to a plan: drop dead nodes, fold, run passes, assign backends, add transfers, lower."""
+"""From a graph and input shapes to a plan. `Scheduler.plan` lists the stages."""
 
 from collections.abc import Callable, Mapping
 from functools import cache, partial
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from graphrt import limits
 from graphrt.backend.api import Backend, Pass
-from graphrt.backend.joint import finish
+from graphrt.backend.joint import finish_together
 from graphrt.backend.registry import Preference
 from graphrt.errors import BackendError, Error
 from graphrt.folding import fold
@@ -19,15 +19,18 @@ from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt.passes.simplify import reshape_for_transpose, simplify
 from graphrt.plan import Aliases, Options, Plan, Step, is_late, is_view
 from graphrt.tensor import Input, Tensor
-from graphrt.transfers import Maker, with_transfers
+from graphrt.transfers import with_transfers
 
 
 class NodeAssignment(NamedTuple):
+    """A row of `Model.assignments`."""
+
     name: str
     op: str
     backend: str | None
     """None if the node is computed once, when the plan is made."""
     outputs: dict[str, str]
+    """Each one's dtype and shape, by its name."""
     refusals: dict[str, str]
 
 
@@ -37,42 +40,21 @@ class Scheduler:
         self._preference = preference
         self._options = options
         # What holds for any shape is done once, so that plans for different shapes share their weights.
-        self.graph = self._fold(rewrite(graph), {})
-        backends = *preference.backends, *preference.on_host.backends
-        kinds = {type(node.op) for node in self.graph.nodes}
-        known = {kind for kind in kinds if any(kind in backend.functions for backend in backends)}
-        for node in self.graph.nodes:
-            if type(node.op) not in known:
-                preference.assign(node)  # Raises now what planning would raise later.
+        self.graph = self._optimise(rewrite(graph), {})
+        self._refuse_unknown_ops()
 
     @collecting_later()
     @limits.counting_constants()
     def plan(self, shapes: Mapping[str, tuple[int, ...]]) -> Plan:
-        sized: dict[Tensor, Tensor] = {}
-        for name, shape in shapes.items():
-            declared = self.graph.inputs[name]
-            if not declared.is_static:
-                sized[declared] = Input(name, shape, declared.dtype)
-        graph = Graph(self._fold(self.graph, sized).outputs)
+        graph = self._for_shapes(shapes)
         if self._options.optimize:
-            graph = self._specialise(graph)
-        makers = {}
-        for node in graph.nodes:
-            backend, factory, _ = self._preference.assign(node)
-            makers[node] = Maker(backend, factory)
-        may_alias = self._options.optimize and self._options.reuse_memory
-        placement = with_transfers(graph, makers, lambda node: may_alias and is_view(node))
-        aliases = Aliases()
-        schedule = []
-        for node, name in placement.graph.node_names.items():
-            is_alias = may_alias and aliases.absorb(node)
-            if not is_alias or is_late(node):
-                schedule.append(Step(name, node, placement.makers[node], self._options, is_alias=is_alias))
-        plan = Plan(placement, schedule, aliases, self._options)
-        finish(step.function or step.at_capacity for step in plan.steps)
+            graph = self._run_backend_passes(graph)
+        plan = self._lower(graph)
+        finish_together(step.function or step.at_capacity for step in plan.steps)
         return plan
 
     def assignments(self, graph: Graph) -> list[NodeAssignment]:
+        """Constants are folded on the way, since a backend may take a node only if some input is one."""
         found = []
         originals = {name: node for node, name in graph.node_names.items()}
 
@@ -90,11 +72,45 @@ class Scheduler:
         rewrite(graph, note)
         return found
 
-    def _fold(self, graph: Graph, substitutes: Mapping[Tensor, Tensor]) -> Graph:
+    def _refuse_unknown_ops(self) -> None:
+        """An op that no backend has at all is an error of `compile`, though the first plan may come much later."""
+        backends = *self._preference.backends, *self._preference.on_host.backends
+        kinds = {type(node.op) for node in self.graph.nodes}
+        known = {kind for kind in kinds if any(kind in backend.functions for backend in backends)}
+        for node in self.graph.nodes:
+            if type(node.op) not in known:
+                self._preference.assign(node)  # It raises, with each backend's reason.
+
+    def _for_shapes(self, shapes: Mapping[str, tuple[int, ...]]) -> Graph:
+        """With the sizes known, more can be folded. The inputs that are then not needed drop out."""
+        sized: dict[Tensor, Tensor] = {}
+        for name, shape in shapes.items():
+            declared = self.graph.inputs[name]
+            if not declared.is_static:
+                sized[declared] = Input(name, shape, declared.dtype)
+        return Graph(self._optimise(self.graph, sized).outputs)
+
+    def _optimise(self, graph: Graph, substitutes: Mapping[Tensor, Tensor]) -> Graph:
+        """The core's own passes, which help every backend."""
         if not self._options.optimize:
-            return rewrite(graph, None, substitutes)
-        graph = simplify(rewrite(graph, self._fold_constant, substitutes))
-        return fold_affine(merge_patterns(graph, self._same_owner), self._same_owner)
+            return rewrite(graph, substitutes=substitutes)
+        graph = rewrite(graph, self._fold_constant, substitutes)
+        graph = simplify(graph)
+        graph = merge_patterns(graph, self._same_owner)
+        return fold_affine(graph, self._same_owner)
+
+    def _lower(self, graph: Graph) -> Plan:
+        """Give each node a backend, add the transfers, and make a step of each node that has work to do."""
+        assignments = {node: self._preference.assign(node) for node in graph.nodes}
+        may_alias = self._options.optimize and self._options.reuse_memory
+        placed = with_transfers(graph, assignments, lambda node: may_alias and is_view(node))
+        aliases = Aliases()
+        schedule = []
+        for node, name in placed.graph.node_names.items():
+            is_alias = may_alias and aliases.absorb(node)
+            if not is_alias or is_late(node):  # A late alias has its shape to find in each run.
+                schedule.append(Step(name, node, placed.assignments[node], self._options, is_alias=is_alias))
+        return Plan(placed, schedule, aliases, self._options)
 
     def _same_owner(self, first: Node, second: Node) -> bool:
         owner = self._preference.owner(first)
@@ -103,7 +119,7 @@ class Scheduler:
     def _owns(self, backend: Backend, node: Node) -> bool:
         return self._preference.owner(node) is backend
 
-    def _specialise(self, graph: Graph) -> Graph:
+    def _run_backend_passes(self, graph: Graph) -> Graph:
         """Let each backend rewrite the nodes that are its own."""
         for backend in self._preference.backends:
             is_mine = cache(partial(self._owns, backend))  # Passes share the nodes that they leave alone.
@@ -111,7 +127,8 @@ class Scheduler:
                 rewritten = self._run_pass(backend, backend_pass, graph, is_mine)
                 if rewritten is not graph:
                     graph = simplify(rewritten)
-        return rewrite(rewrite(graph, self._fold_constant), self._drop_idle_transpose)
+        graph = rewrite(graph, self._fold_constant)  # The passes may have put nodes on constants.
+        return rewrite(graph, self._drop_idle_transpose)
 
     def _run_pass(self, backend: Backend, backend_pass: Pass, graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
         culprit = f"a pass of backend {backend.name!r}"
@@ -126,8 +143,8 @@ class Scheduler:
         return rewritten
 
     def _drop_idle_transpose(self, node: Node, read_once: ReadOnce) -> Replacement:
-        view = reshape_for_transpose(node, read_once)
-        return view if isinstance(view, Tensor) and view.node and self._preference.owner(view.node) else None
+        view = reshape_for_transpose(node)
+        return view if view and view.node and self._preference.owner(view.node) else None
 
     def _fold_constant(self, node: Node, read_once: ReadOnce) -> Replacement:
         return fold(node, self._preference, self._options)

@@ -23,9 +23,11 @@ Operand: TypeAlias = "Tensor | float | np.number[Any] | np.bool_ | Array | Seque
 Index: TypeAlias = "Tensor | SupportsIndex | slice | EllipsisType | Array | Sequence[Any] | None"
 
 FLOAT, INT32, INT64, BOOL = (np.dtype(name) for name in ("float32", "int32", "int64", "bool"))
-DTYPES = ("float32", "float64", "bool", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)))
-_MOST_AXES = 32
+DTYPES = ("float32", "float64", "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
 _SUPPORTED = frozenset(map(np.dtype, DTYPES))
+_MOST_AXES = 32
+_UNCHECKED_BYTES = 1024
+"""Reading the limit on bytes for every small tensor would slow planning."""
 
 
 def as_dtype(dtype: DTypeLike) -> DType:
@@ -68,7 +70,9 @@ class Tensor:
     """
 
     node: Node | None = None
+    """The one that computes it."""
     value: Array | None = None
+    """Only a Constant has one."""
 
     def __init__(self, shape: Sequence[Dim], dtype: DType = FLOAT) -> None:
         self.shape: Shape = tuple(shape)
@@ -86,6 +90,7 @@ class Tensor:
 
     @property
     def is_static(self) -> bool:
+        """Whether all its sizes are known."""
         return Unknown not in map(type, self.shape)
 
     @property
@@ -109,8 +114,7 @@ class Tensor:
         if self.rank > _MOST_AXES:
             raise GraphError(f"{role} has {self.rank} axes; the most is {_MOST_AXES}")
         size = math.prod([dim or 1 for dim in self.shape if isinstance(dim, int)]) * self.dtype.itemsize
-        # Reading the limit for every small tensor, or wording an error for every large one, would slow planning.
-        if size > 1024 and size > limits.limit("tensor_bytes"):
+        if size > _UNCHECKED_BYTES and size > limits.limit("tensor_bytes"):  # Only then is the message worded.
             limits.check("tensor_bytes", size, f"{role} {show(self.shape)} takes {{}} bytes")
 
     def __repr__(self) -> str:
@@ -251,6 +255,7 @@ def frozen(array: Array) -> Array:
 
 
 def fits(shape: Sequence[Dim], pattern: Sequence[Dim | str]) -> bool:
+    """Whether they may be the same shape. A string, or an unknown size, fits any size."""
     return len(shape) == len(pattern) and not any(map(differ, shape, pattern))
 
 

@@ -11,8 +11,9 @@ space that needs it, so that only the tensor that owns the bytes is copied. Cons
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from graphrt.backend.api import Backend, Factory
+from graphrt.backend.api import Backend
 from graphrt.backend.device import MemorySpace
+from graphrt.backend.registry import Assignment
 from graphrt.graph import Graph
 from graphrt.op import Node, Op, Site
 from graphrt.tensor import Tensor
@@ -31,32 +32,28 @@ class Download(Transfer, private=True):
     """From a device to the host."""
 
 
-class Maker(NamedTuple):
-    """Who computes a node."""
+class PlacedGraph(NamedTuple):
+    """A graph with its transfers, in which each node has a backend and each tensor a space."""
 
-    backend: Backend
-    factory: Factory | None
-    """None for a transfer, which the backend's queue does."""
-
-
-class Placement(NamedTuple):
     graph: Graph
-    makers: Mapping[Node, Maker]
+    assignments: Mapping[Node, Assignment]
     spaces: Mapping[Tensor, MemorySpace]
     """Of the tensors that are not on the host."""
 
 
-def with_transfers(graph: Graph, makers: Mapping[Node, Maker], is_view: Callable[[Node], bool]) -> Placement:
-    if all(maker.backend.memory is None for maker in makers.values()):
-        return Placement(graph, makers, {})
-    placer = _Placer(graph, makers)
+def with_transfers(
+    graph: Graph, assignments: Mapping[Node, Assignment], is_view: Callable[[Node], bool]
+) -> PlacedGraph:
+    if all(assignment.backend.memory is None for assignment in assignments.values()):
+        return PlacedGraph(graph, assignments, {})
+    placer = _Placer(graph, assignments)
     for node in graph.nodes:
         if is_view(node):
             placer.note_view(node)
         else:
             placer.add(node)
     outputs = {name: placer.brought(tensor, None) for name, tensor in graph.outputs.items()}
-    return Placement(Graph(outputs, inputs=graph.inputs.values()), placer.makers, placer.spaces)
+    return PlacedGraph(Graph(outputs, inputs=graph.inputs.values()), placer.assignments, placer.spaces)
 
 
 def needs_bytes(node: Node, role: str) -> bool:
@@ -71,18 +68,20 @@ def _space(backend: Backend | None) -> MemorySpace | None:
 class _Placer:
     """Builds the graph again. Where it takes a backend to name a space, None is the host."""
 
-    def __init__(self, graph: Graph, makers: Mapping[Node, Maker]) -> None:
-        self.makers: dict[Node, Maker] = {}
+    def __init__(self, graph: Graph, assignments: Mapping[Node, Assignment]) -> None:
+        self.assignments: dict[Node, Assignment] = {}
         self.spaces: dict[Tensor, MemorySpace] = {}
         # The rest goes by the old graph's nodes and tensors.
         self._graph = graph
-        self._old_makers = makers
+        self._old_assignments = assignments
         self._views: dict[Tensor, Node] = {}
         self._homes: dict[Tensor, Backend | None] = {}
         """Where each computed tensor's bytes are written."""
         self._copies: dict[tuple[Tensor, MemorySpace | None], Tensor] = {(x, None): x for x in graph.inputs.values()}
+        """The new tensor for an old one, in each space that has it so far."""
 
     def note_view(self, node: Node) -> None:
+        """It is made only when a reader is met, in that reader's space."""
         source, *parameters = node.operands
         self._views[node.outputs[0]] = node
         self._homes[node.outputs[0]] = self._homes.get(source)
@@ -90,7 +89,7 @@ class _Placer:
             self.brought(parameter, None)  # Now, so that `brought` never recurses far.
 
     def add(self, node: Node) -> None:
-        backend = self._old_makers[node].backend
+        backend = self._old_assignments[node].backend
         inputs = [
             None if tensor is None else self.brought(tensor, self._place_to_read(node, role, tensor))
             for role, tensor in zip(node.roles, node.inputs)
@@ -99,7 +98,8 @@ class _Placer:
         self._homes |= dict.fromkeys(node.outputs, backend)
 
     def _place_to_read(self, node: Node, role: str, tensor: Tensor) -> Backend | None:
-        backend = self._old_makers[node].backend
+        """A shape can be read wherever the tensor is, and a value that decides a shape only on the host."""
+        backend = self._old_assignments[node].backend
         if backend.memory is None or needs_bytes(node, role):
             return backend
         return self._homes.get(tensor) if role in node.op.shape_inputs else None
@@ -129,12 +129,12 @@ class _Placer:
             backend = self._homes[tensor]
             assert backend is not None
             node = Node(Download(), [self._copies[tensor, backend.memory]], Site(None, f"{name}:download"))
-        self.makers[node] = Maker(backend, None)
+        self.assignments[node] = Assignment(backend, factory=None, refusals={})
         return node.outputs[0].named(node.name)
 
     def _rebuild(self, old: Node, inputs: Sequence[Tensor | None], backend: Backend | None) -> Node:
         node = old.with_inputs(inputs, Site(old.site.origin, self._graph.node_names[old]))
-        self.makers[node] = self._old_makers[old]
+        self.assignments[node] = self._old_assignments[old]
         space = _space(backend)
         for before, after in zip(old.outputs, node.outputs):
             self._copies[before, space] = after.named(self._graph.tensor_names[before])

@@ -1,4 +1,8 @@
-"""What a backend is. A function's life: validate -> configure -> bind -> run."""
+"""What a backend is: a table from each op to factories, and passes.
+
+A factory *validates* a node, and *configures* it for its shapes, which gives a function. Each workspace *binds* that
+function to its own buffers, which gives a *run*: a callable with no arguments.
+"""
 
 from __future__ import annotations
 
@@ -106,7 +110,12 @@ class Factory:
                 )
         log.info(
             "Instantiated %s: %s on %s, %s -> %s, %d scratch bytes",
-            *(node.name, node.op.op_name, context.backend, node.operands, list(node.outputs), function.scratch_bytes),
+            node.name,
+            node.op.op_name,
+            context.backend,
+            node.operands,
+            list(node.outputs),
+            function.scratch_bytes,
         )
         return function
 
@@ -172,7 +181,7 @@ class Backend:
     """
 
     name: str
-    functions: Mapping[type[Op], Factory | Sequence[Factory]]
+    functions: FunctionTable
     passes: Sequence[Pass] = field(default=(), kw_only=True)
     memory: MemorySpace | None = field(default=None, kw_only=True)
     chain: Callable[[Sequence[Run]], Run] | None = field(default=None, kw_only=True)
@@ -197,7 +206,7 @@ class Backend:
             raise BackendError(f"backend {self.name!r}: its memory is {self.memory!r}, expected a MemorySpace")
         if self.memory is not None and self.chain is not None:
             raise BackendError(f"backend {self.name!r} has `memory`, so it takes no `chain`: its queue joins the steps")
-        if not isinstance(self.functions, LazyFunctions):
+        if not isinstance(self.functions, LazyFunctions):  # Checking such a table would load all of it.
             self._check_functions()
 
     def _check_functions(self) -> None:

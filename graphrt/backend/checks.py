@@ -7,9 +7,15 @@ from graphrt.errors import InputError
 from graphrt.tensor import Array
 
 
+def _first_false(is_good: Array | np.bool_) -> int | None:
+    """Its position in the flattened array."""
+    return None if is_good.all() else int(is_good.argmin())
+
+
 def check_im_info(im_info: Array) -> None:
     rows = np.atleast_2d(im_info)
-    for image in np.flatnonzero(~(np.isfinite(rows) & (rows > 0)).all(axis=1)):
+    image = _first_false((np.isfinite(rows) & (rows > 0)).all(axis=1))
+    if image is not None:
         raise InputError(f"im_info of image {image} is {rows[image].tolist()}, expected finite numbers > 0")
 
 
@@ -22,7 +28,8 @@ def check_counts(counts: Array, rows: int, role: str = "counts") -> None:
 
 def check_image_column(rois: Array, images: int) -> None:
     column = rois[:, 0]
-    for row in np.flatnonzero(~((column >= 0) & (column < images) & (column == np.floor(column)))):
+    row = _first_false((column >= 0) & (column < images) & (column == np.floor(column)))
+    if row is not None:
         raise InputError(f"roi row {row} names image {column[row]:g}, expected a whole number in [0, {images})")
 
 
@@ -41,7 +48,8 @@ def check_rois(params: RoiParams, *inputs: Array) -> None:
     scales = np.array([level.scale for level in params.levels], np.float32)[levels_of(params, rois)]
     with np.errstate(over="ignore"):
         is_good = (np.abs(rois[:, 1:] * scales[:, None]) <= LARGEST_COORDINATE).all(axis=1)
-    for row in np.flatnonzero(~is_good):
+    row = _first_false(is_good)
+    if row is not None:
         raise InputError(
             f"roi row {row} is {rois[row, 1:].tolist()}, expected finite corners of at most 2^24 after scaling"
         )
@@ -57,7 +65,8 @@ def check_levels(*inputs: Array) -> None:
     for level, (rois, counts) in enumerate(zip(inputs[::3], inputs[2::3])):
         check_counts(counts, len(rois), f"counts of level {level}")
         images = np.repeat(np.arange(len(counts)), counts)
-        for row in np.flatnonzero(rois[:, 0] != images):
+        row = _first_false(rois[:, 0] == images)
+        if row is not None:
             raise InputError(
                 f"roi row {row} of level {level} names image {rois[row, 0]:g}, but counts says {images[row]}"
             )
@@ -69,5 +78,6 @@ def check_divisor(a: Array, b: Array) -> None:
 
 
 def check_indices(indices: Array, size: int) -> None:
-    for index in indices[(indices < -size) | (indices >= size)].flat:
-        raise InputError(f"index {index} is out of range for an axis of size {size}")
+    position = _first_false((indices >= -size) & (indices < size))
+    if position is not None:
+        raise InputError(f"index {indices.flat[position]} is out of range for an axis of size {size}")

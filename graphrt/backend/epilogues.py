@@ -39,6 +39,7 @@ def fuse_epilogues(
     """Into the convolutions of this `kind`, and with a `gemm_kind` into Gemms, where the backend accepts the result."""
 
     def joined(layer: Node, node: Node, activation: Activation | None) -> Node | None:
+        """`layer` with the `node` after it, of which `activation` is the form as an epilogue."""
         op = layer.op
         if isinstance(op, kind) and isinstance(op.layer, CONVOLUTION_OPS) and not op.residual_is_last:
             if activation:
@@ -71,17 +72,17 @@ def _rescaled(op: ChannelsLast, layer: Node, node: Node) -> Node | None:
     affine = as_affine(node)
     if op.activation is None or affine is None:
         return None
-    _, scales, shifts = affine
-    if scales.size != 1 or shifts.size != 1:
+    if affine.scale.size != 1 or affine.shift.size != 1:
         return None
-    scale = op.activation.scale * scales.item()
-    shift = op.activation.shift * scales.item() + shifts.item()
+    scale = op.activation.scale * affine.scale.item()
+    shift = op.activation.shift * affine.scale.item() + affine.shift.item()
     if not is_moderate(scale, shift):
         return None
     return rebuilt(layer, op.replace(activation=op.activation._replace(scale=scale, shift=shift)))
 
 
 def _with_residual(op: ChannelsLast, layer: Node, add: Node) -> Node | None:
+    """With an Add of another map of the same shape."""
     if not isinstance(add.op, ops.Add):
         return None
     y = layer.outputs[0]

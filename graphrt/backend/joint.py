@@ -16,7 +16,8 @@ class JointFunction(Function):
         """Called with those of a new plan that share this method."""
 
 
-def finish(functions: Iterable[object]) -> None:
+def finish_together(functions: Iterable[object]) -> None:
+    """`functions` are those of a new plan's steps."""
     groups: dict[Callable[[Sequence[Any]], None], list[JointFunction]] = {}
     for function in functions:
         if isinstance(function, JointFunction):

@@ -5,8 +5,8 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 from graphrt.backend.api import Context, Factory, Function, Validate
 from graphrt.backend.channels_last import ChannelsLast
+from graphrt.backend.control import CompiledIf, CompiledLoop
 from graphrt.backend.device import DeviceFunction
-from graphrt.backend.loop import CompiledLoop
 from graphrt.backend.numpy_function import NumpyFunction
 from graphrt.backend.params.elementwise import (
     ACTIVATION_OPS,
@@ -28,17 +28,15 @@ from graphrt.backend.params.sliding import (
     pooling_params,
 )
 from graphrt.op import Node, Op
-from graphrt.tensor import Array
 
 _Params = TypeVar("_Params")
 Kernel: TypeAlias = Callable[[_Params, Node, Context], Function | DeviceFunction]
+_Resolve: TypeAlias = Callable[[Any, Node], _Params]
+"""From an op and its node to the flat parameters that a kernel takes."""
 
 
 def create(
-    kinds: tuple[type[Op], ...],
-    resolve: Callable[[Any, Node], _Params],
-    kernel: Kernel[_Params],
-    validate: Validate | None,
+    kinds: tuple[type[Op], ...], resolve: _Resolve[_Params], kernel: Kernel[_Params], validate: Validate | None
 ) -> Factory:
     def accepts(node: Node) -> str | None:
         if not isinstance(node.op, kinds):
@@ -49,10 +47,7 @@ def create(
 
 
 def _create_sliding(
-    kinds: tuple[type[Op], ...],
-    resolve: Callable[[Any, Node], _Params],
-    kernel: Kernel[_Params],
-    validate: Validate | None,
+    kinds: tuple[type[Op], ...], resolve: _Resolve[_Params], kernel: Kernel[_Params], validate: Validate | None
 ) -> Factory:
     def accepts(node: Node) -> str | None:
         if isinstance(node.op, ChannelsLast) and not isinstance(node.op.layer, kinds):
@@ -97,25 +92,17 @@ def create_arithmetic(kernel: Kernel[ArithmeticParams], validate: Validate | Non
 
 def create_loop() -> Factory:
     """A Loop needs no kernel: its body is scheduled like any graph."""
-
-    def configure(node: Node, context: Context) -> Function:
-        op: Any = node.op
-        return NumpyFunction(CompiledLoop.run, CompiledLoop(op, context.compile), node, context)
-
-    return Factory(configure)
+    return _create_control(CompiledLoop)
 
 
 def create_if() -> Factory:
     """An If needs no kernel: its branches are scheduled like any graph."""
+    return _create_control(CompiledIf)
 
-    def choose(runs: Any, condition: Array, *arrays: Array) -> list[Array]:
-        if_true, if_false = runs
-        branch, run = if_true if condition.item() else if_false
-        return list(run(dict(zip(branch.inputs, arrays))).values())
 
+def _create_control(compiled: type[CompiledIf | CompiledLoop]) -> Factory:
     def configure(node: Node, context: Context) -> Function:
         op: Any = node.op
-        runs = [(branch, context.compile(branch)) for branch in (op.then_branch, op.else_branch)]
-        return NumpyFunction(choose, runs, node, context)
+        return NumpyFunction(compiled.run, compiled(op, context.compile), node, context)
 
     return Factory(configure)

@@ -25,14 +25,12 @@ from graphrt.graph import Graph
 from graphrt.op import Node
 from graphrt.ops.heads import HEADS
 from graphrt.passes.fold_affine import as_affine
-from graphrt.passes.nodes import rebuilt, required_input
+from graphrt.passes.nodes import rebuilt, required_input, reshaped
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt.tensor import FLOAT, Constant, Tensor
 
 ELEMENTWISE = (*ACTIVATION_OPS, *FORMULA_OPS, *ARITHMETIC_OPS)
 """The ops that work on each element alone, and so in any layout."""
-VIEWS = (ops.Flatten, ops.Reshape, ops.Squeeze, ops.Unsqueeze)
-"""The ops that change only a tensor's shape, and not the order of its elements."""
 
 _TO_NHWC = ops.Transpose(perm=(0, 2, 3, 1))
 _TO_NCHW = ops.Transpose(perm=(0, 3, 1, 2))
@@ -64,7 +62,7 @@ def to_channels_last(
             return results
         rank = node.outputs[0].rank
         if rank == 3 and node.op == SWAP_NCL_NLC and (flat := nlc_behind(node.operands[0])):
-            return flat  # At once, lest a Concat after it take this for NCL.
+            return flat  # Left as a swap, it would look to a later Concat like a map with an NLC form.
         if rank == 3 and (flat := _result_in_nlc(node)) and accepts([flat]):
             return SWAP_NCL_NLC.named(f"{node.name}:ncl")(flat)
         if rank == 4 and (results := _results_in_nhwc(node, kind)) and accepts(results):
@@ -100,6 +98,7 @@ def has_nhwc(tensor: Tensor) -> bool:
 
 
 def in_nhwc(tensor: Tensor) -> Tensor:
+    """The NHWC form of an NCHW map, or of a constant that broadcasts to one."""
     if tensor.node and has_nhwc(tensor):
         return tensor.node.operands[0]
     if tensor.value is not None:
@@ -161,15 +160,14 @@ def _with_axes_moved(node: Node, x: Tensor, kind: type[ChannelsLast]) -> Sequenc
         return [kind(layer=ops.GlobalAveragePool())(x)] if x.dtype == FLOAT else None
     # It has no attribute for the channels' axis, but constants broadcast along the last.
     if isinstance(op, ops.BatchNormalization) and (affine := as_affine(node)):
-        _, scale, shift = affine
-        return [ops.Add()(ops.Mul()(x, Constant(scale)), Constant(shift))]
+        return [ops.Add()(ops.Mul()(x, Constant(affine.scale)), Constant(affine.shift))]
     return None
 
 
 def _rearranged(op: ops.DepthToSpace | ops.SpaceToDepth, node: Node, x: Tensor) -> Tensor:
     """The op splits its input into six axes and reorders those. In NHWC, the channels' axes come last on both sides."""
     split, order = op.rearrangement(node.operands[0].sizes)
-    three_last = (0, 4, 5, 1, 2, 3)
+    three_last = (0, 4, 5, 1, 2, 3)  # On the side with more channels, three of the six axes are theirs.
     one_last = (0, 2, 3, 4, 5, 1)
     before, after = (three_last, one_last) if isinstance(op, ops.DepthToSpace) else (one_last, three_last)
     reorder = ops.Transpose(perm=[before.index(order[axis]) for axis in after]).named(node.name)
@@ -185,11 +183,8 @@ def _values(constant: Tensor) -> list[int]:
     return [int(value) for value in np.asarray(constant.value).flat]
 
 
-def reshaped(x: Tensor, shape: Sequence[int]) -> Tensor:
-    return ops.Reshape(allowzero=True)(x, Constant(shape, "int64"))
-
-
 def nlc_behind(tensor: Tensor) -> Tensor | None:
+    """The NLC form of a flattened map, if one is at hand."""
     return tensor.node.operands[0] if tensor.node and tensor.node.op == SWAP_NCL_NLC else None
 
 

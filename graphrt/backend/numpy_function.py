@@ -27,25 +27,30 @@ class NumpyFunction(Function):
         self._backend = context.backend
 
     def bind(self, inputs: Sequence[Buffer | None], outputs: Sequence[Buffer], scratch: Buffer) -> Run:
-        is_static = [tensor.is_static for tensor in self._declared]
+        are_static = [tensor.is_static for tensor in self._declared]
 
         def run() -> list[Array] | None:
+            arrays = []
             # NaN and infinity are data with a specified meaning, not accidents to warn of.
             with np.errstate(all="ignore"):
-                result = self._function(self._settings, *(buffer and _read_only(buffer.array) for buffer in inputs))
-                results = result if isinstance(result, tuple | list) else (result,)
-                if len(results) != len(outputs):
-                    raise self._wrong(f"{len(results)} array(s), expected {len(outputs)}")
-                arrays = []
-                for result, tensor, buffer, static in zip(results, self._declared, outputs, is_static):
+                for result, tensor, buffer, is_static in zip(self._call(inputs), self._declared, outputs, are_static):
                     array = self._checked(np.asarray(result), tensor)
-                    if static:
+                    if is_static:
                         np.copyto(buffer.array, array, casting="unsafe")
-                    # A copy, because the result may be a view of an input whose memory is about to be reused.
-                    arrays.append(buffer.array if static else array.astype(tensor.dtype, order="C"))
-            return None if all(is_static) else arrays
+                        arrays.append(buffer.array)
+                    else:  # A copy, because the result may be a view of an input whose memory is about to be reused.
+                        arrays.append(array.astype(tensor.dtype, order="C"))
+            return None if all(are_static) else arrays
 
         return run
+
+    def _call(self, inputs: Sequence[Buffer | None]) -> Sequence[Any]:
+        arrays = [None if buffer is None else _read_only(buffer.array) for buffer in inputs]
+        result = self._function(self._settings, *arrays)
+        results = result if isinstance(result, tuple | list) else (result,)
+        if len(results) != len(self._declared):
+            raise self._wrong(f"{len(results)} array(s), expected {len(self._declared)}")
+        return results
 
     def _checked(self, array: Array, tensor: Tensor) -> Array:
         same_kind = array.dtype.kind == tensor.dtype.kind or {array.dtype.kind, tensor.dtype.kind} == {"i", "u"}

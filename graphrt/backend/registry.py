@@ -96,7 +96,7 @@ def find_op(name: str) -> type[Op]:
     """A built-in op, or else one that a plug-in declares."""
     if name in OPS:
         return OPS[name]
-    backends = plugged_in_backends().values()
+    backends = plugged_in_backends().values()  # This adds their ops to OPS.
     if name not in OPS:
         failures = "".join(f"\n  {error}" for error in backends if isinstance(error, BackendError))
         raise GraphError(unknown("op", name, sorted(OPS)) + failures)
@@ -117,8 +117,8 @@ def _why_default_is_missing() -> str | None:
 
 
 def _warn_once(lost: str, cause: str, remaining: Sequence[Backend]) -> None:
-    first_caller = object()
-    if _given_up.setdefault(lost, first_caller) is not first_caller:
+    this_call = object()
+    if _given_up.setdefault(lost, this_call) is not this_call:  # Of several threads, only one gets its own back.
         return
     successor = "NumPy, which is much slower," if remaining[0].name == FALLBACK else repr(remaining[0].name)
     cause = textwrap.shorten(cause, _LONGEST_CAUSE)
@@ -126,8 +126,11 @@ def _warn_once(lost: str, cause: str, remaining: Sequence[Backend]) -> None:
 
 
 class Assignment(NamedTuple):
+    """Who computes a node."""
+
     backend: Backend
-    factory: Factory
+    factory: Factory | None
+    """None for a transfer, which the backend's queue does."""
     refusals: dict[str, str]
     """Why each backend that was asked earlier said no."""
 
@@ -176,6 +179,7 @@ class Preference:
         return Preference(others, fallback=True)
 
     def assign(self, node: Node) -> Assignment:
+        """To the first backend that accepts it. If none does, the error has each one's reason."""
         refusals: dict[str, str] = {}
         for backend in self.backends:
             offer = backend.offer(node)

@@ -1,7 +1,7 @@
 """Lets a picture become a quantised network's bytes as it is prepared, with no floats in between."""
 
+from graphrt.formats.edge_grids import Grid
 from graphrt.graph import Graph
-from graphrt.passes.edge_grids import Grid
 from graphrt.passes.rewrite import rewrite
 from graphrt.tensor import Input
 

@@ -30,6 +30,7 @@ from graphrt.dims import Unknown
 from graphrt.errors import Error, GraphError, InputError
 from graphrt.formats import zoo
 from graphrt.formats.calls import with_known_shapes
+from graphrt.formats.edge_grids import input_grid
 from graphrt.formats.files import as_path
 from graphrt.formats.fitting import as_size
 from graphrt.formats.head_checks import check_heads
@@ -39,7 +40,6 @@ from graphrt.graph import Graph
 from graphrt.lazy import cached_attribute
 from graphrt.model import Model, compile
 from graphrt.ops.heads import Head
-from graphrt.passes.edge_grids import input_grid
 from graphrt.tensor import FLOAT, Array
 
 Backbone: TypeAlias = Callable[[Array], Mapping[str, ArrayLike] | Sequence[ArrayLike]]

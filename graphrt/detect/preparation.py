@@ -7,10 +7,10 @@ import numpy as np
 from graphrt.detect.description import PictureInput
 from graphrt.dims import show
 from graphrt.errors import GraphError, unknown
+from graphrt.formats.edge_grids import input_grid
 from graphrt.graph import Graph
 from graphrt.op import building
 from graphrt.ops.pictures import Placement
-from graphrt.passes.edge_grids import input_grid
 from graphrt.tensor import FLOAT, Array, DType, Input, fits
 
 

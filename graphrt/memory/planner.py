@@ -11,6 +11,8 @@ from graphrt.errors import Error
 from graphrt.tensor import Array
 
 ALIGNMENT = 64
+_MOST_BYTES = 2**62
+"""Sizes and offsets are added up in int64."""
 
 
 def aligned(size: int) -> int:
@@ -41,7 +43,9 @@ class Block:
 class MemoryUse(NamedTuple):
     arena_bytes: int
     peak_live_bytes: int
+    """The most that is alive at any one step. No placement can need less."""
     unshared_bytes: int
+    """What it would take without reuse."""
 
 
 def place(
@@ -58,9 +62,10 @@ def place(
             slot_of[block] = Block(round_up(block.size + guard, alignment), block.first, block.last)
     slots = list(dict.fromkeys(slot_of.values()))
     unshared = sum(slot.size for slot in slot_of.values())
-    if unshared >= 2**62:
+    if unshared >= _MOST_BYTES:
         raise Error(f"cannot allocate {unshared:,} bytes")
 
+    # The bytes that are alive at each step.
     live = np.zeros(max((slot.last for slot in slots), default=0) + 1, np.int64)
     for slot in slots:
         live[slot.first : slot.last + 1] += slot.size
@@ -78,7 +83,7 @@ def place(
 
 
 def _orders_to_try(slots: Sequence[Block], live: Array) -> Iterator[tuple[list[Block], int]]:
-    """Each with its ceiling. The first nearly always reaches the peak; the others catch most of the rest."""
+    """Each with its ceiling for `_fill_gaps`, or 0 for none. The first nearly always reaches the peak."""
 
     def largest_first(slot: Block) -> tuple[int, ...]:
         return -slot.size, slot.first
@@ -108,7 +113,10 @@ def _end_to_end(slots: Sequence[Block]) -> tuple[dict[Block, int], int]:
 
 
 def _fill_gaps(slots: Sequence[Block], ceiling: int) -> tuple[dict[Block, int], int]:
-    """Each slot in the tightest gap; or right under `ceiling` if it fits there, which suits a plain chain."""
+    """The offsets and the arena's size, with each slot in turn put in the tightest gap.
+
+    One that cannot lie at 0 goes right under `ceiling` if it fits there. A plain chain then uses both ends in turn.
+    """
     size, first, last = np.array([(slot.size, slot.first, slot.last) for slot in slots], np.int64).T.copy()
     offset = np.zeros_like(size)
     for index, slot in enumerate(slots):

@@ -2,9 +2,11 @@
 
 from bisect import bisect_left
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from graphrt.errors import Error
+
+_NOWHERE = (-1, -1)
 
 
 class Access(NamedTuple):
@@ -19,7 +21,7 @@ class Access(NamedTuple):
 def verify(
     steps: Sequence[Access],
     spans: Mapping[Hashable, tuple[int, int]],
-    parts: Mapping[Hashable, Sequence[Hashable]],
+    parts: Mapping[Any, Sequence[Hashable]],
     arena_bytes: int,
 ) -> None:
     """Raise unless every value read still holds the bytes that were written to it.
@@ -27,14 +29,7 @@ def verify(
     `spans` gives the start and stop of each value in the arena. A value in `parts` is never written: it is a view
     of those values, end to end.
     """
-    for value, (start, stop) in spans.items():
-        if not 0 <= start <= stop <= arena_bytes:
-            raise _fault(f"{value} lies outside the arena")
-        if value in parts:
-            starts, stops = zip(*(spans.get(part, (-1, -1)) for part in parts[value]))
-            is_end_to_end = starts[0] == start and starts[1:] == stops[:-1] and stops[-1] == stop
-            if not is_end_to_end:
-                raise _fault(f"the view {value} does not lie on its parts")
+    _check_spans(spans, parts, arena_bytes)
 
     def written(values: Sequence[Hashable]) -> Iterator[Hashable]:
         """The values with bytes of their own that these stand for."""
@@ -52,6 +47,7 @@ def verify(
         reads = set(written(step.reads))
         if not all(value in live for value in reads):
             raise _fault(f"step {step.name!r} reads a value that nothing has written")
+        # An input that dies here gives way to the first output, unless the step also reads it in another role.
         guarded = set(written([value for value in step.reads if value not in step.may_overwrite]))
         for value in step.may_overwrite:
             if value in spans and spans[value] == spans.get(step.writes[0]):
@@ -60,6 +56,19 @@ def verify(
             if not live.claim(value):
                 raise _fault(f"step {step.name!r} writes over a value that is still needed")
         live.release({value for value in (*reads, *written(step.writes)) if last_use[value] == at})
+
+
+def _check_spans(
+    spans: Mapping[Hashable, tuple[int, int]], parts: Mapping[Any, Sequence[Hashable]], arena_bytes: int
+) -> None:
+    for value, (start, stop) in spans.items():
+        if not 0 <= start <= stop <= arena_bytes:
+            raise _fault(f"{value} lies outside the arena")
+        if value in parts:
+            starts, stops = zip(*(spans.get(part, _NOWHERE) for part in parts[value]))
+            is_end_to_end = starts[0] == start and starts[1:] == stops[:-1] and stops[-1] == stop
+            if not is_end_to_end:
+                raise _fault(f"the view {value} does not lie on its parts")
 
 
 class _LiveSpans:
@@ -74,6 +83,7 @@ class _LiveSpans:
         return value in self._values
 
     def claim(self, value: Hashable) -> bool:
+        """False if it would overlap another."""
         start, stop = span = self._spans[value]
         index = bisect_left(self._sorted, span)
         neighbours = self._sorted[max(index - 1, 0) : index + 1]

@@ -1,1 +1,1 @@
-"""Graph-to-graph passes, all built on `rewrite`."""
+"""Graph-to-graph passes, all built on `rewrite`, and what they need to know of nodes and constants."""

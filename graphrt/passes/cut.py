@@ -33,8 +33,11 @@ def cut(graph: Graph, inputs: Sequence[str] | None = None, outputs: Sequence[str
 
 def with_shapes(graph: Graph, shapes: Mapping[str, Sequence[int]]) -> Graph:
     """The graph for inputs of these fixed shapes."""
-    sized = {graph.inputs[name]: Input(name, list(shape), graph.inputs[name].dtype) for name, shape in shapes.items()}
-    return rewrite(graph, substitutes=dict(sized.items()))
+    sized: dict[Tensor, Tensor] = {}
+    for name, shape in shapes.items():
+        declared = graph.inputs[name]
+        sized[declared] = Input(name, list(shape), declared.dtype)
+    return rewrite(graph, substitutes=sized)
 
 
 def _names(names: Sequence[str]) -> Sequence[str]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from graphrt import ops
 from graphrt.op import Node
+from graphrt.passes.nodes import VIEWS
 from graphrt.tensor import FLOAT, Array, Constant, Tensor, frozen
 
 _WIDEST_SPAN = 255
@@ -79,13 +80,15 @@ def folded_constant(node: Node, value: Array) -> Constant:
 
 @np.errstate(all="ignore")
 def _steps_after(node: Node, value: Array) -> Array | None:
-    """Only a guess is needed, since `by_filter` checks it."""
+    """The steps of the node's result `value`, if it has any. A guess is enough, since `by_filter` checks it."""
     op = node.op
     x, *others = node.operands
     if isinstance(op, ops.DequantizeLinear) and x.dtype.itemsize == 1:
         scale = np.asarray(others[0].value)
-        trailing_axes = x.rank - 1 - op.axis % x.rank if scale.size > 1 else 0
-        return scale.reshape((-1, *[1] * trailing_axes) if scale.size > 1 else ())
+        if scale.size <= 1:
+            return scale.reshape(())
+        trailing_axes = x.rank - 1 - op.axis % x.rank
+        return scale.reshape(-1, *[1] * trailing_axes)
     if isinstance(op, ops.Cast) and x.dtype in (np.int8, np.uint8):
         return np.ones((), FLOAT)
     if not isinstance(x, Dequantized):
@@ -96,6 +99,6 @@ def _steps_after(node: Node, value: Array) -> Array | None:
         return np.asarray(x.steps * others[0].value)
     if isinstance(op, ops.Transpose):
         return x.steps.transpose(op.order(x.rank))
-    if isinstance(op, ops.Reshape | ops.Flatten | ops.Squeeze | ops.Unsqueeze):
+    if isinstance(op, VIEWS):
         return np.broadcast_to(x.steps, x.sizes).reshape(value.shape)
     return None

@@ -1,8 +1,11 @@
-"""Folds constant per-channel scales and shifts into the Conv or BatchNormalization before them, or the Conv after."""
+"""Folds constant per-channel scales and shifts into the Conv or BatchNormalization before them, or the Conv after.
+
+Scales and shifts are computed in float64, and rounded once, when they become a Constant.
+"""
 
 import math
 from collections.abc import Callable
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,31 +22,47 @@ _LARGEST_SHIFT = 1e3
 """It covers a picture's mean. A larger one may cancel most digits of `x`, and is then exact only where it was."""
 
 
-def fold_affine(graph: Graph, may_merge: Callable[[Node, Node], bool]) -> Graph:
+class Affine(NamedTuple):
+    """`x * scale + shift`. The two arrays have a number for each channel, or one for all."""
+
+    x: Tensor
+    scale: Array
+    shift: Array
+
+
+def fold_affine(graph: Graph, same_owner: Callable[[Node, Node], bool]) -> Graph:
+    """Two nodes are merged only if both would go to one backend."""
+
     def rule(node: Node, read_once: ReadOnce) -> Replacement:
+        def may_absorb(x: Tensor) -> bool:
+            return read_once(x) and same_owner(cast(Node, x.node), node)
+
         if isinstance(node.op, ops.Conv):
-            return _with_affines_before(node.op, node, lambda x: read_once(x) and may_merge(cast(Node, x.node), node))
+            return _with_affines_before(node.op, node, may_absorb)
         affine = as_affine(node)
-        if affine is None:
-            return None
-        x, scale, shift = affine
-        producer = x.node
-        if producer is None or not isinstance(producer.op, ops.Conv | ops.BatchNormalization):
-            return None
-        source, *parameters = producer.operands
-        values = [tensor.value for tensor in parameters if tensor.value is not None]
-        is_finite = np.isfinite(scale).all() and np.isfinite(shift).all()
-        if len(values) < len(parameters) or not (is_finite and read_once(x) and may_merge(producer, node)):
-            return None
-        # Both ops take a per-channel factor, then a per-channel term.
-        old_factor = parameters[0]
-        old_term = values[1] if len(values) > 1 else np.zeros(len(values[0]))
-        factor = scaled_constant(old_factor, scale.reshape(-1, *[1] * (old_factor.rank - 1)).astype(FLOAT))
-        term = old_term * scale + shift
-        return producer.op.named(producer.name)(source, factor, Constant(term), *parameters[2:])
+        return None if affine is None else _producer_with(affine, may_absorb)
 
     with np.errstate(all="ignore"):
         return rewrite(graph, rule)
+
+
+def _producer_with(affine: Affine, may_absorb: Callable[[Tensor], bool]) -> Tensor | None:
+    """The Conv or BatchNormalization that computes `affine.x`, with the scale and the shift in its constants."""
+    x, scale, shift = affine
+    producer = x.node
+    if producer is None or not isinstance(producer.op, ops.Conv | ops.BatchNormalization):
+        return None
+    source, *parameters = producer.operands
+    values = [tensor.value for tensor in parameters if tensor.value is not None]
+    is_finite = np.isfinite(scale).all() and np.isfinite(shift).all()
+    if len(values) < len(parameters) or not (is_finite and may_absorb(x)):
+        return None
+    # Both ops take a per-channel factor, then a per-channel term.
+    old_factor = parameters[0]
+    old_term = values[1] if len(values) > 1 else np.zeros(len(values[0]))
+    factor = scaled_constant(old_factor, scale.reshape(-1, *[1] * (old_factor.rank - 1)).astype(FLOAT))
+    term = old_term * scale + shift
+    return producer.op.named(producer.name)(source, factor, Constant(term), *parameters[2:])
 
 
 def _with_affines_before(op: ops.Conv, conv: Node, may_absorb: Callable[[Tensor], bool]) -> Tensor | None:
@@ -55,14 +74,15 @@ def _with_affines_before(op: ops.Conv, conv: Node, may_absorb: Callable[[Tensor]
     scale = np.ones(1)
     shift = np.zeros(1)
     while x.node and (affine := as_affine(x.node)) and may_absorb(x):
-        source, earlier_scale, earlier_shift = affine
-        if is_padded and earlier_shift.any():
+        if is_padded and affine.shift.any():
             break  # The padding would be shifted too.
-        both = scale * earlier_scale, shift + scale * earlier_shift
-        if not is_moderate(*both):
+        joint_scale = scale * affine.scale
+        joint_shift = shift + scale * affine.shift
+        if not is_moderate(joint_scale, joint_shift):
             break
-        x = source
-        scale, shift = both
+        x = affine.x
+        scale = joint_scale
+        shift = joint_shift
     if x is conv.operands[0]:
         return None
 
@@ -83,20 +103,28 @@ def is_moderate(scale: ArrayLike, shift: ArrayLike) -> bool:
     return bool(is_in_range.all() and np.all(np.abs(shift) <= _LARGEST_SHIFT))
 
 
-def as_affine(node: Node) -> tuple[Tensor, Array, Array] | None:
-    """(x, scale, shift) if the node computes `x * scale + shift` with one constant of each per channel."""
-    op = node.op
-    operands = node.operands
-    if isinstance(op, ops.BatchNormalization):
-        values = [tensor.value.astype(np.float64) for tensor in operands[1:] if tensor.value is not None]
-        if len(values) < 4:
-            return None
-        gamma, beta, mean, variance = values
-        scale = gamma / np.sqrt(variance + op.epsilon)
-        return operands[0], scale, beta - mean * scale
-    if not isinstance(op, ops.Add | ops.Sub | ops.Mul | ops.Div):
+def as_affine(node: Node) -> Affine | None:
+    """If the node only scales and shifts each channel by constants."""
+    if isinstance(node.op, ops.BatchNormalization):
+        return _norm_as_affine(node.op, node)
+    if isinstance(node.op, ops.Add | ops.Sub | ops.Mul | ops.Div):
+        return _arithmetic_as_affine(node)
+    return None
+
+
+def _norm_as_affine(op: ops.BatchNormalization, node: Node) -> Affine | None:
+    x, *parameters = node.operands
+    values = [tensor.value.astype(np.float64) for tensor in parameters if tensor.value is not None]
+    if len(values) < len(parameters):
         return None
-    x, other = operands
+    gamma, beta, mean, variance = values
+    scale = gamma / np.sqrt(variance + op.epsilon)
+    return Affine(x, scale, shift=beta - mean * scale)
+
+
+def _arithmetic_as_affine(node: Node) -> Affine | None:
+    op = node.op
+    x, other = node.operands
     if isinstance(op, ops.Add | ops.Mul) and x.value is not None:
         x, other = other, x
     if other.value is None or x.dtype != FLOAT or x.rank < max(2, other.rank):
@@ -106,5 +134,5 @@ def as_affine(node: Node) -> tuple[Tensor, Array, Array] | None:
         return None
     value = other.value.astype(np.float64).reshape(-1)
     if isinstance(op, ops.Add | ops.Sub):
-        return x, np.ones(1), value if isinstance(op, ops.Add) else -value
-    return x, value if isinstance(op, ops.Mul) else 1 / value, np.zeros(1)
+        return Affine(x, scale=np.ones(1), shift=value if isinstance(op, ops.Add) else -value)
+    return Affine(x, scale=value if isinstance(op, ops.Mul) else 1 / value, shift=np.zeros(1))

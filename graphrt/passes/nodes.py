@@ -1,10 +1,17 @@
-"""A node's inputs by their names, which are the parameters of its op's `infer`."""
+"""What passes ask of a node. Its inputs go by their names, which are the parameters of its op's `infer`."""
 
+from collections.abc import Sequence
 from typing import Any
 
+from graphrt import ops
 from graphrt.errors import BackendError, unknown
 from graphrt.op import Node, Op
-from graphrt.tensor import Tensor
+from graphrt.tensor import INT64, Constant, Tensor
+
+VIEWS = (ops.Flatten, ops.Reshape, ops.Squeeze, ops.Unsqueeze)
+"""The ops that change only a tensor's shape, and not the order of its elements."""
+MOVES = (*VIEWS, ops.Identity, ops.Slice, ops.Split, ops.Transpose)
+"""The ops whose outputs hold nothing but elements of their first input."""
 
 
 def required_input(node: Node, name: str) -> Tensor:
@@ -29,3 +36,7 @@ def rebuilt(node: Node, op: Op, **inputs: Tensor | None) -> Node:
         if name not in names:
             raise BackendError(unknown("input", name, names))
     return Node(op, [given.get(name) for name in names], node.site)
+
+
+def reshaped(x: Tensor, shape: Sequence[int]) -> Tensor:
+    return ops.Reshape(allowzero=True)(x, Constant(shape, INT64))

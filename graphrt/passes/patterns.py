@@ -43,6 +43,7 @@ def _made_by(tensor: Tensor | None, kind: type[Op]) -> Node | None:
 
 
 def _is_number(tensor: Tensor | None, number: float) -> bool:
+    """As near as float32 can hold it."""
     value = None if tensor is None else tensor.value
     return value is not None and value.size == 1 and math.isclose(value.item(), number, rel_tol=1e-6)
 
@@ -142,9 +143,11 @@ def _real_cuts(x: Tensor, arguments: list[list[int]]) -> list[tuple[int, int, in
 def _double_slice(node: Node) -> Tensor | None:
     """Two Slices along different axes."""
     second = _slice_arguments(node)
+    if second is None:
+        return None
     source = node.operands[0].node
-    first = _slice_arguments(source) if second else None
-    if source is None or first is None or second is None:
+    first = _slice_arguments(source)
+    if source is None or first is None:
         return None
     cuts = [*_real_cuts(source.operands[0], first), *_real_cuts(node.operands[0], second)]
     if not cuts:

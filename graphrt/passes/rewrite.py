@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from graphrt.errors import GraphError
 from graphrt.graph import Graph
-from graphrt.op import Node, Site, building
+from graphrt.op import Node, Site, building, next_serial
 from graphrt.tensor import Input, Tensor, fits
 
 Replacement: TypeAlias = Tensor | Sequence[Tensor] | None
@@ -26,33 +26,34 @@ def rewrite(
     Its results must have the shapes of those that they replace, unless it `resizes`.
     If nothing changes, the result may be `graph` itself.
     """
-    new = dict(substitutes or {})
-    first_serial = next(Node._serials)
-    old_readers = graph._readers
-    readers: dict[Tensor, int] = {}
+    new = dict(substitutes or {})  # From each old tensor to the one in its place.
+    first_serial = next_serial()
+    old_read_counts = graph.read_counts
+    read_counts: dict[Tensor, int] = {}
 
     def read_once(tensor: Tensor) -> bool:
-        return readers.get(tensor) == 1
+        return read_counts.get(tensor) == 1
 
-    is_named = graph._bears_its_names
+    is_named = graph.is_uniquely_named
     with building(None) as place:
         for old, name in graph.node_names.items():
             if old.outputs[0] in new and all(tensor in new for tensor in old.outputs):
-                continue
+                continue  # All its outputs have substitutes. The first test only saves time.
             # Nodes are shared with `graph` up to the first change. All later ones are made again, to keep their order.
             node = old
             if new or not is_named:
                 site = old.site if is_named else Site(old.site.origin, name)
                 node = old.with_inputs(replaced(old.inputs, new), site)
-            place.move_to(node.site)
+            place.move_to(node.site)  # The rule's nodes and errors belong there.
             result = rule(node, read_once) if rule else None
             outputs = node.outputs if result is None else _checked(node, result, resizes)
             for before, after in zip(old.outputs, outputs):
                 if after is not before:
                     after.name = after.name or graph.tensor_names[before]
-                    after = new.setdefault(before, after)
-                readers[after] = readers.get(after, 0) + old_readers[before]
-    if not new and not graph._keeps:
+                    after = new.setdefault(before, after)  # A substitute comes first.
+                # A tensor that stands for several old ones has the readers of all.
+                read_counts[after] = read_counts.get(after, 0) + old_read_counts[before]
+    if not new and not graph.has_kept_tensors:
         return graph
     inputs = [new.get(tensor, tensor) for tensor in graph.inputs.values()]
     rewritten = Graph(
@@ -73,7 +74,10 @@ def _checked(node: Node, result: Tensor | Sequence[Tensor], resizes: bool) -> Se
 
 
 def _name_new_nodes(graph: Graph, first_serial: int) -> None:
-    """A rule's nodes all have the name of the one that they replace. With their own, the next pass can share them."""
+    """A rule's nodes all start with the name of the node that they replace, and here each gets a unique one.
+
+    The next pass can then share them, where it would otherwise have to make them again just to name them.
+    """
     for node, name in graph.node_names.items():
         if node.serial > first_serial:
             if node.site.name != name:

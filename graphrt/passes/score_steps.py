@@ -8,13 +8,13 @@ import logging
 from graphrt import ops
 from graphrt.graph import Graph
 from graphrt.ops.heads import Head
+from graphrt.passes.nodes import MOVES
 from graphrt.tensor import FLOAT, Tensor
 
 log = logging.getLogger("graphrt")
 
 _COARSEST_PROBABILITY_STEP = 1 / 16
 _COARSEST_LOGIT_STEP = 1.0
-_KEEP_VALUES = (ops.Identity, ops.Reshape, ops.Transpose, ops.Squeeze, ops.Unsqueeze, ops.Flatten, ops.Slice, ops.Split)
 
 
 def check_score_steps(graph: Graph) -> None:
@@ -33,7 +33,7 @@ def check_score_steps(graph: Graph) -> None:
 
 def score_step(tensor: Tensor) -> float:
     """From one value to the next, if the tensor was 8 bits just before; else 0."""
-    while tensor.node and isinstance(tensor.node.op, _KEEP_VALUES):
+    while tensor.node and isinstance(tensor.node.op, MOVES):
         tensor = tensor.node.operands[0]
     if tensor.node is None or not isinstance(tensor.node.op, ops.DequantizeLinear):
         return 0.0
@@ -46,5 +46,6 @@ def warn_if_coarse(step: float, place: str | None, *, are_logits: bool = False) 
         log.warning(
             "%s: the scores are quantised in steps of %.3g, which leaves them no resolution; "
             "export the network with its boxes as fractions, or with the scores in a tensor of their own",
-            *(place, step),
+            place,
+            step,
         )

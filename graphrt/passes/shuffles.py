@@ -14,16 +14,16 @@ import numpy as np
 
 from graphrt import ops
 from graphrt.op import Node
+from graphrt.passes.nodes import VIEWS
 from graphrt.tensor import INT64, Array, Constant, Tensor
 
-_RESHAPES = (ops.Reshape, ops.Squeeze, ops.Unsqueeze)
 _LONGEST_CHAIN = 6
 
 
 def channel_shuffle(node: Node) -> Tensor | None:
     """The Gather, if `node` is the last of a shuffle."""
     chain = _chain_from_a_map(node)
-    if len(chain) < 2 or all(isinstance(link.op, _RESHAPES) for link in chain):
+    if len(chain) < 2 or all(isinstance(link.op, VIEWS) for link in chain):
         return None
     x = chain[0].operands[0]
     images, channels, height, width = x.sizes
@@ -43,7 +43,7 @@ def _chain_from_a_map(last: Node) -> list[Node]:
     y = last.outputs[0]
     chain: list[Node] = []
     node: Node | None = last if y.rank == 4 else None
-    while node and isinstance(node.op, (*_RESHAPES, ops.Transpose, ops.Gather)) and len(chain) < _LONGEST_CHAIN:
+    while node and isinstance(node.op, (*VIEWS, ops.Transpose, ops.Gather)) and len(chain) < _LONGEST_CHAIN:
         x = node.operands[0]
         if not all(tensor.is_static and tensor.nbytes for tensor in (x, *node.outputs)):
             break

@@ -3,8 +3,9 @@
 from graphrt import ops
 from graphrt.graph import Graph
 from graphrt.op import Node
+from graphrt.passes.nodes import reshaped
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
-from graphrt.tensor import Constant, Tensor
+from graphrt.tensor import Tensor
 
 
 def simplify(graph: Graph) -> Graph:
@@ -32,12 +33,15 @@ def simplify(graph: Graph) -> Graph:
     return rewrite(graph, rule)
 
 
-def reshape_for_transpose(node: Node, read_once: ReadOnce) -> Replacement:
-    """A Transpose that only moves axes of size 1 moves no data. This comes last, as it hides the pair's other half."""
+def reshape_for_transpose(node: Node) -> Tensor | None:
+    """A Transpose that only moves axes of size 1 moves no data.
+
+    This must come after all passes, since a Reshape can no longer cancel the Transpose that undoes it.
+    """
     if not isinstance(node.op, ops.Transpose) or not node.outputs[0].is_static:
         return None
     x = node.operands[0]
     moved = [axis for axis in node.op.order(x.rank) if x.shape[axis] != 1]
     if moved != sorted(moved):
         return None
-    return ops.Reshape(allowzero=True)(x, Constant(node.outputs[0].sizes, "int64"))
+    return reshaped(x, node.outputs[0].sizes)

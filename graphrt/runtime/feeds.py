@@ -44,8 +44,21 @@ def as_shapes(given: Mapping[str, Sequence[int]] | None) -> dict[str, tuple[int,
 
 def resolve_shapes(declared: Mapping[str, Input], given: Mapping[str, Sequence[int]]) -> dict[str, tuple[int, ...]]:
     """A shape for every input: the given one, else its default. A named size is the same wherever it stands."""
-    # Each named size, and the input that decided it: given shapes first, then defaults, then a batch of 1.
-    sizes: dict[str, tuple[int, str]] = {}
+    sizes = _given_sizes(declared, given)
+    for tensor in declared.values():
+        for size, dim in zip(tensor.default or (), tensor.shape):
+            if isinstance(dim, Unknown) and dim.name:
+                sizes.setdefault(dim.name, size)
+    for tensor in declared.values():  # A batch that nothing has decided is 1.
+        if tensor.rank > 1 and isinstance(batch := tensor.shape[0], Unknown) and batch.name:
+            sizes.setdefault(batch.name, 1)
+    return {name: tuple(given[name]) if name in given else _filled(x, sizes) for name, x in declared.items()}
+
+
+def _given_sizes(declared: Mapping[str, Input], given: Mapping[str, Sequence[int]]) -> dict[str, int]:
+    """Check the given shapes, and return the named sizes that they decide."""
+    sizes: dict[str, int] = {}
+    decided_by: dict[str, str] = {}
     for name, shape in given.items():
         if name not in declared:
             raise InputError(unknown("input", name, declared))
@@ -56,27 +69,21 @@ def resolve_shapes(declared: Mapping[str, Input], given: Mapping[str, Sequence[i
             )
         for size, dim in zip(shape, pattern):
             if isinstance(dim, Unknown) and dim.name:
-                earlier, source = sizes.setdefault(dim.name, (size, name))
+                earlier = sizes.setdefault(dim.name, size)
+                source = decided_by.setdefault(dim.name, name)
                 if earlier != size:
                     raise InputError(
                         f"input {name!r} has shape {show(shape)}, so {dim.name} is {size}, "
                         f"but {dim.name} is {earlier} in input {source!r}"
                     )
-    for name, tensor in declared.items():
-        for size, dim in zip(tensor.default or (), tensor.shape):
-            if isinstance(dim, Unknown) and dim.name:
-                sizes.setdefault(dim.name, (size, name))
-    for name, tensor in declared.items():
-        if tensor.rank > 1 and isinstance(batch := tensor.shape[0], Unknown) and batch.name:
-            sizes.setdefault(batch.name, (1, name))
-    return {name: tuple(given[name]) if name in given else _filled(x, sizes) for name, x in declared.items()}
+    return sizes
 
 
-def _filled(declared: Input, sizes: Mapping[str, tuple[int, str]]) -> tuple[int, ...]:
+def _filled(declared: Input, sizes: Mapping[str, int]) -> tuple[int, ...]:
     missing = [str(dim) for dim in declared.shape if isinstance(dim, Unknown) and dim.name not in sizes]
     if missing:
         raise InputError(f"input {declared.name!r} is {show(declared.shape)} with no default for {', '.join(missing)}")
-    return tuple(dim if isinstance(dim, int) else sizes[str(dim)][0] for dim in declared.shape)
+    return tuple(dim if isinstance(dim, int) else sizes[str(dim)] for dim in declared.shape)
 
 
 def _hint(shape: Sequence[int], declared: Input) -> str:

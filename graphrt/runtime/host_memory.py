@@ -1,6 +1,5 @@
 """A workspace's part on the host: its arena, the caller's arrays, and the functions bound to them."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import cast
@@ -15,6 +14,7 @@ from graphrt.plan import Plan, Step
 from graphrt.tensor import Array, Tensor
 
 _NOTHING = np.empty(0, np.uint8)
+"""What a buffer holds while its tensor has no memory."""
 
 
 class HostMemory:
@@ -23,17 +23,20 @@ class HostMemory:
         self._spans = plan.arenas[None].spans
         self._arena = allocate(plan.memory.arena_bytes)
         self._buffers: dict[Tensor, Buffer] = {}
-        self._views: dict[Tensor, list[tuple[Tensor, int]]] = defaultdict(list)
-        """For each root outside the arena, the other tensors that lie in it."""
+        self._views: dict[Tensor, list[tuple[Tensor, int]]] = {}
+        """For each root outside the arena, the other tensors that lie in it, with their offsets."""
         graph = plan.graph
-        for tensor in (*graph.inputs.values(), *graph.constants, *(t for node in graph.nodes for t in node.outputs)):
+        computed = [tensor for node in graph.nodes for tensor in node.outputs]
+        for tensor in (*graph.inputs.values(), *graph.constants, *computed):
             if plan.space_of(tensor) is None:
                 self._buffers[tensor] = Buffer(self._home(tensor))
         self._direct = {name: root for root, name in plan.direct_outputs.items()}
         outside = [*self._views, *(tensor for views in self._views.values() for tensor, _ in views)]
         self._outside = [self._buffers[tensor] for tensor in outside]
+        """The buffers that point into the caller's arrays during a run."""
 
     def take(self, inputs: Mapping[str, Array]) -> None:
+        """Start a run: point at the caller's inputs, and at new arrays for the direct outputs."""
         graph = self._plan.graph
         if self._plan.options.debug_memory:
             for name, tensor in graph.inputs.items():
@@ -48,6 +51,7 @@ class HostMemory:
             raise Error(f"cannot allocate {root.nbytes:,} bytes for the output {root}") from None
 
     def hand_over(self) -> dict[str, Array]:
+        """End a run, and give the outputs as arrays that are the caller's own."""
         results = {
             name: self._buffers[tensor].array if name in self._direct else self._buffers[tensor].array.copy()
             for name, tensor in self._plan.graph.outputs.items()
@@ -110,12 +114,12 @@ class HostMemory:
         return run_late
 
     def _home(self, tensor: Tensor) -> Array:
-        """Where a tensor lies, as far as that is known before a run."""
+        """Where a tensor lies, as far as that is known before a run. One outside the arena is noted in `_views`."""
         root, offset = self._plan.aliases.root(tensor)
         if root.value is not None:
             return _view(root.value, offset, tensor) if tensor.is_static else _NOTHING
         if root not in self._spans:
-            views = self._views[root]  # This enters the root, even if nothing else lies in it.
+            views = self._views.setdefault(root, [])
             if tensor is not root and tensor.is_static:
                 views.append((tensor, offset))
         elif tensor.is_static:
@@ -137,6 +141,7 @@ class HostMemory:
         return self._arena[start : start + size] if size <= stop - start else allocate(size)
 
     def _room(self, tensor: Tensor, sized: Tensor) -> Array:
+        """Memory for the plan's `tensor`, in the shape of `sized`."""
         return _view(self._bytes(tensor, sized.nbytes), 0, sized)
 
     def _bind_function(self, step: Step, function: Function, scratch: Buffer) -> Run:

@@ -1,27 +1,22 @@
 """The debug mode of the memory manager: dead bytes read as NaN, and a stray write is an error."""
 
 from collections.abc import Callable, Mapping
-from typing import Protocol
 
 import numpy as np
 
 from graphrt.backend.device import MemorySpace
 from graphrt.errors import BackendError
 from graphrt.plan import Plan, Step
+from graphrt.runtime.device_memory import DeviceMemory
+from graphrt.runtime.host_memory import HostMemory
 from graphrt.tensor import Array, Tensor
 
 POISON = 0xFF
 """As float32 this is a NaN, and as an integer -1."""
 
 
-class _HasArena(Protocol):
-    def read_arena(self) -> Array: ...
-
-    def write_arena(self, contents: Array) -> None: ...
-
-
 class Poisoner:
-    def __init__(self, plan: Plan, memories: Mapping[MemorySpace | None, _HasArena]) -> None:
+    def __init__(self, plan: Plan, memories: Mapping[MemorySpace | None, HostMemory | DeviceMemory]) -> None:
         self._plan = plan
         self._memories = memories
         self._needed_after: dict[Step, set[Tensor]] = {}

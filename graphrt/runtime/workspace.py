@@ -69,17 +69,24 @@ class _Memory:
         """This run's values for `Adjustable` ones."""
 
     def bind_joined(self, adjustable: Collection[Step] = ()) -> list[_Run]:
-        """The `adjustable` steps are configured during a run, as late ones are."""
+        """As few runs as the backends can chain the steps into.
+
+        The `adjustable` steps are configured during a run, as late ones are.
+        """
         groups: list[list[Step]] = []
+        previous = None
         for step in self._plan.schedule:
-            if groups and _can_chain(groups[-1][-1], step) and not any(x in adjustable for x in (groups[-1][-1], step)):
+            if previous and _can_chain(previous, step) and previous not in adjustable and step not in adjustable:
                 groups[-1].append(step)
             else:
                 groups.append([step])
-        runs = [
-            partial(self._run_late, group[0], {}, is_adjustable=True) if group[0] in adjustable else self._bind(group)
-            for group in groups
-        ]
+            previous = step
+        runs: list[_Run] = []
+        for group in groups:
+            if group[0] in adjustable:
+                runs.append(partial(self._run_late, group[0], {}, is_adjustable=True))
+            else:
+                runs.append(self._bind(group))
         # A device's failure is to show in the run that caused it.
         return [*runs, *(device.finish for device in self._devices.values())]
 
@@ -115,7 +122,10 @@ class _Memory:
         self._release_inputs(step)
 
     def _run_late(self, step: Step, bindings: dict[object, _Run], *, is_adjustable: bool = False) -> None:
-        """Infer, configure and bind a step for the shapes and attributes that this run has brought."""
+        """Infer, configure and bind a step for the shapes and attributes that this run has brought.
+
+        `bindings` is the step's own cache of those, by all that can differ from run to run.
+        """
         planned = step.node
         key: tuple[object, ...] = tuple(
             (self._shape(tensor), self.host.array(tensor).tobytes() if role in planned.op.value_inputs else None)
@@ -164,5 +174,7 @@ class _Memory:
 
 
 def _can_chain(previous: Step, step: Step) -> bool:
-    settled = not (previous.is_late or step.is_late) and all(tensor.is_static for tensor in previous.node.outputs)
-    return settled and step.owner.chain is not None and step.owner is previous.owner
+    """A late step needs Python before it, and a step with an output of unknown shape needs Python after it."""
+    if previous.is_late or step.is_late or not all(tensor.is_static for tensor in previous.node.outputs):
+        return False
+    return step.owner.chain is not None and step.owner is previous.owner

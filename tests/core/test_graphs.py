@@ -68,6 +68,14 @@ def test_inputs_need_distinct_names():
         Graph({"y": ops.Add()(Input("x", [1]), Input("x", [1]))})
 
 
+@pytest.mark.parametrize("argument", ["inputs", "keep"])
+def test_a_graph_takes_only_lists_of_tensors_beside_its_outputs(argument):
+    x = Input("x", [2])
+    for wrong, message in ((["x"], "holds 'x'"), ({"x": x}, "holds 'x'"), ([None], "holds None"), (x, "is float32")):
+        with pytest.raises(graphrt.GraphError, match=f"'{argument}' {message}.*expected a list of tensors"):
+            Graph({"y": x + 1}, **{argument: wrong})
+
+
 def test_a_constant_does_not_follow_later_changes_of_its_array():
     weights = np.ones(2, np.float32)
     graph = Graph({"y": ops.Mul()(Input("x", [2]), weights)})

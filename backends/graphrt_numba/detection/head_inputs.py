@@ -8,7 +8,8 @@ import itertools
 from collections.abc import Callable, Sequence
 
 from graphrt import Graph, Node, Tensor, ops
-from graphrt.backend.layout import SWAP_NCL_NLC, nlc_behind, reshaped
+from graphrt.backend.layout import SWAP_NCL_NLC, nlc_behind
+from graphrt.passes.nodes import reshaped
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt.tensor import FLOAT
 

@@ -13,9 +13,10 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, cast
 
 from graphrt import Graph, Node, Tensor, ops
-from graphrt.backend.layout import ELEMENTWISE, VIEWS
+from graphrt.backend.layout import ELEMENTWISE
 from graphrt.backend.params.sliding import ConvolutionParams, convolution_params
 from graphrt.ops.heads import Head
+from graphrt.passes.nodes import VIEWS
 from graphrt.tensor import FLOAT
 from graphrt_numba.layers.fused import ChannelsLast
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from graphrt import Constant, Node, Tensor, ops
-from graphrt.backend.layout import back_to_nchw, has_nhwc, in_nhwc, reshaped
+from graphrt.backend.layout import back_to_nchw, has_nhwc, in_nhwc
 from graphrt.backend.params.sliding import describe_convolution
-from graphrt.passes.nodes import required_input
+from graphrt.passes.nodes import required_input, reshaped
 from graphrt_numba.detection.fused import READ_CHANNELS_LAST, RoisOfChannelsLast
 from graphrt_numba.layers.fused import ChannelsLast
 from graphrt_numba.layers.methods import InputLayout, choose_input_layout

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from typing import TypeAlias, cast
 
 from graphrt import Graph, Node, Op, Tensor, ops
-from graphrt.backend.layout import in_nhwc, reshaped
+from graphrt.backend.layout import in_nhwc
 from graphrt.backend.params.elementwise import activation_of
-from graphrt.passes.nodes import rebuilt, required_input
+from graphrt.passes.nodes import rebuilt, required_input, reshaped
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt.tensor import INT64
 from graphrt_numba.layers.kernels.attention import QUERIES_AT_ONCE

@@ -17,9 +17,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from graphrt import Graph, Node, Tensor, ops
-from graphrt.backend.layout import VIEWS, reshaped
 from graphrt.backend.params.elementwise import ACTIVATION_OPS
-from graphrt.passes.nodes import rebuilt
+from graphrt.passes.nodes import VIEWS, rebuilt, reshaped
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt_numba.simd import LANES
 

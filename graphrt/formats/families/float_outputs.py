@@ -2,10 +2,10 @@
 
 from graphrt import ops
 from graphrt.errors import GraphError
+from graphrt.formats.edge_grids import output_grid
 from graphrt.formats.families.sections import Sections, unused_name
 from graphrt.formats.network import Network
 from graphrt.graph import Graph
-from graphrt.passes.edge_grids import output_grid
 from graphrt.tensor import FLOAT, Tensor
 
 _CHANNELS_FIRST = (0, 3, 1, 2)

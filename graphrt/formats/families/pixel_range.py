@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from graphrt.errors import FileError
+from graphrt.formats.edge_grids import Grid
 from graphrt.formats.families.sections import IMAGENET_DEVIATION, IMAGENET_MEAN, Sections
 from graphrt.formats.network import Network
-from graphrt.passes.edge_grids import Grid
 
 _WHITE = 255
 _MOST_CUT_OFF = 0.2

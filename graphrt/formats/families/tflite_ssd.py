@@ -10,6 +10,7 @@ import numpy as np
 
 from graphrt import ops
 from graphrt.errors import Error, FileError
+from graphrt.formats.edge_grids import input_grid
 from graphrt.formats.families import pixel_range
 from graphrt.formats.families.probing import nodes_of, value_for
 from graphrt.formats.families.sections import TODO, Sections, unused_name, zoo_labels
@@ -17,7 +18,6 @@ from graphrt.formats.files import read_text
 from graphrt.formats.fitting import declared_size, layout_of, picture_input, sized_for
 from graphrt.formats.network import Network
 from graphrt.graph import Graph
-from graphrt.passes.edge_grids import input_grid
 from graphrt.tensor import FLOAT, Constant, Input, Tensor
 
 _USUAL_CONF = 0.5

@@ -11,6 +11,7 @@ import numpy as np
 from graphrt import ops
 from graphrt.dims import show
 from graphrt.errors import Error, GraphError
+from graphrt.formats.edge_grids import input_grid
 from graphrt.formats.families import pixel_range
 from graphrt.formats.families.float_outputs import FloatOutputs, with_float_outputs
 from graphrt.formats.families.probing import blank_output, nodes_of
@@ -25,7 +26,6 @@ from graphrt.formats.fitting import as_size, declared_size, has_fixed_size, layo
 from graphrt.formats.network import Network
 from graphrt.formats.yaml_document import read_document
 from graphrt.graph import Graph
-from graphrt.passes.edge_grids import input_grid
 from graphrt.tensor import FLOAT, Input
 
 _TASKS = ("detect", "segment", "pose", "obb")

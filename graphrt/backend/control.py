@@ -1,4 +1,4 @@
-"""Runs a Loop. Its body is a model of its own, so any backend can share this."""
+"""Runs an If or a Loop. Each branch or body is a model of its own, so any backend can share this."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,6 +17,16 @@ from graphrt.tensor import Array, Tensor
 _iterations: ContextVar[Iterator[int] | None] = ContextVar("iterations", default=None)
 
 
+class CompiledIf:
+    def __init__(self, op: ops.If, compile: Compile) -> None:
+        self._if_true = op.then_branch.inputs, compile(op.then_branch)
+        self._if_false = op.else_branch.inputs, compile(op.else_branch)
+
+    def run(self, condition: Array, *values: Array) -> list[Array]:
+        names, run_branch = self._if_true if condition.item() else self._if_false
+        return list(run_branch(dict(zip(names, values))).values())
+
+
 class CompiledLoop:
     """A carried value that the body only appends to is kept here as a list of pieces, and joined at the end.
 
@@ -24,6 +34,7 @@ class CompiledLoop:
     """
 
     def __init__(self, op: ops.Loop, compile: Compile) -> None:
+        # The body's first input is the iteration and its first output the condition. Positions here count after those.
         self._iteration_name, *self._names = op.body.inputs
         self._carried = op.carried
         self._stacked = list(op.body.outputs.values())[1 + op.carried :]
@@ -32,7 +43,7 @@ class CompiledLoop:
 
     def run(self, most: Array, condition: Array, *values: Array) -> list[Array]:
         feeds = dict(zip(self._names, values))
-        # By the position among the loop's outputs.
+        # What is collected for the appended and the stacked outputs, by position. The others are fed back.
         pieces = {at: [feeds.pop(self._names[at])] for at in self._appends}
         pieces |= {self._carried + at: [] for at in range(len(self._stacked))}
         collected_bytes = 0

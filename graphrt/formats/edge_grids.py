@@ -8,9 +8,9 @@ import numpy as np
 from graphrt import ops
 from graphrt.graph import Graph
 from graphrt.op import Node
+from graphrt.passes.nodes import MOVES
 from graphrt.tensor import FLOAT, Constant, DType, Tensor
 
-_MOVES = (ops.Identity, ops.Reshape, ops.Slice, ops.Split, ops.Squeeze, ops.Transpose, ops.Unsqueeze)
 _INTEGER_MOVES = (ops.Concat, ops.DepthToSpace, ops.Gather, ops.GatherND, ops.Pad, ops.SpaceToDepth, ops.Tile)
 """TFLite does these on the integers themselves, which keep their grid."""
 
@@ -71,7 +71,7 @@ def output_grid(tensor: Tensor) -> Grid | None:
 
 
 def _keeps_grid(node: Node) -> bool:
-    return isinstance(node.op, _MOVES) or (isinstance(node.op, _INTEGER_MOVES) and node.outputs[0].dtype != FLOAT)
+    return isinstance(node.op, MOVES) or (isinstance(node.op, _INTEGER_MOVES) and node.outputs[0].dtype != FLOAT)
 
 
 def _grid_of(node: Node) -> Grid | None:
