@@ -20,6 +20,13 @@ def test_the_public_names_and_signatures():
     assert sorted(now - recorded) == [], "if these are meant to be public, run tools/regenerate.py"
 
 
+@pytest.mark.parametrize("release", ["0_1", "0_2"])
+def test_the_names_that_a_release_added_are_still_there(release):
+    """Unlike the snapshot, these lists are never regenerated."""
+    added = (ROOT / f"tests/data/names_{release}.txt").read_text().splitlines()
+    assert sorted(set(added) - set(public_api.lines())) == []
+
+
 def test_a_saved_graph_of_every_op_opens_whole():
     graph, written = (
         graphrt.load(VERSION_1 / "every_op.yaml"),
