@@ -1,25 +1,30 @@
 """Writes tests/data/public_api.txt: a line for each thing that programs may rely on. Later releases may only add."""
 
+import ast
 import enum
 import inspect
 import pkgutil
 import re
+import tomllib
 from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import click
 
 import graphrt
 from graphrt import backend, ops, testing
-from graphrt.backend import checks, function_helpers, params
+from graphrt.backend import checks, function_helpers, params, registry
 from graphrt.cli import main
-from graphrt.formats import zoo
+from graphrt.formats import families, zoo
 from graphrt.limits import DEFAULTS
 from graphrt.views.reference import kind_and_default, signature
 
-SNAPSHOT = Path(__file__).parents[1] / "tests/data/public_api.txt"
+_ROOT = Path(__file__).parents[1]
+_EXTRAS_FOR_DEVELOPERS = {"test", "lint"}
+SNAPSHOT = _ROOT / "tests/data/public_api.txt"
 
 # A class's other members serve graphrt itself. `()` is its constructor.
 _MEMBERS = {
@@ -55,6 +60,7 @@ _MEMBERS = {
     "Sample": "()",
     "Tensor": "() shape dtype rank name node value is_static sizes named __getitem__ "
     "__add__ __sub__ __mul__ __truediv__ __floordiv__ __mod__ __pow__ __matmul__ __and__ __or__ __xor__ "
+    "__radd__ __rsub__ __rmul__ __rtruediv__ __rfloordiv__ __rmod__ __rpow__ __rmatmul__ __rand__ __ror__ __rxor__ "
     "__lt__ __le__ __gt__ __ge__ __neg__ __pos__ __abs__ __invert__",
     "Unknown": "() capacity name",
 }
@@ -85,22 +91,28 @@ def _python() -> Iterator[str]:
         own = [name for name, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__]
         for name in getattr(module, "__all__", [name for name in own if not name.startswith("_")]):
             value, full = getattr(module, name), f"{module.__name__}.{name}"
-            yield from (
-                _class(full, value)
-                if inspect.isclass(value)
-                else _call(full, value)
-                if inspect.isfunction(value)
-                else [full]
-            )
+            if inspect.isclass(value):
+                yield from _class(full, value)
+            elif inspect.isfunction(value):
+                yield from _call(full, value)
+            else:
+                yield full
+
+
+def _imported_names(module: ModuleType) -> set[str]:
+    statements = ast.parse(inspect.getsource(module)).body
+    imports = [statement for statement in statements if isinstance(statement, ast.ImportFrom)]
+    return {alias.asname or alias.name for statement in imports for alias in statement.names}
 
 
 def _params() -> Iterator[str]:
     """The fields of the records, the members of the enums, and the constants."""
     for found in pkgutil.iter_modules(params.__path__, f"{params.__name__}."):
-        for name, value in vars(import_module(found.name)).items():
+        module = import_module(found.name)
+        imported = _imported_names(module)
+        for name, value in vars(module).items():
             full = f"{found.name}.{name}"
-            is_own = getattr(value, "__module__", found.name) == found.name
-            if name.startswith("_") or not is_own:
+            if name.startswith("_") or name in imported:
                 continue
             if isinstance(value, enum.EnumMeta):
                 yield from (f"{full}.{member.name} = {member.value}" for member in value)
@@ -122,12 +134,22 @@ def _ops() -> Iterator[str]:
 def _commands() -> Iterator[str]:
     for name, command in main.commands.items():
         for option in command.params:
+            if not isinstance(option, click.Option) or option.hidden:
+                continue
             values = "|".join(option.type.choices) if isinstance(option.type, click.Choice) else ""
-            yield from (f"graphrt {name} {flag} {values}".rstrip() for flag in option.opts if flag.startswith("-"))
+            yield from (f"graphrt {name} {flag} {values}".rstrip() for flag in option.opts)
+
+
+def extras() -> list[str]:
+    """Those that users install."""
+    project = tomllib.loads((_ROOT / "pyproject.toml").read_text())["project"]
+    return [name for name in project["optional-dependencies"] if name not in _EXTRAS_FOR_DEVELOPERS]
 
 
 def lines() -> list[str]:
     settings = [
+        *(f"extra {name}" for name in extras()),
+        *(f"entry points {module.ENTRY_POINT_GROUP}" for module in (registry, families)),
         *(f"variable GRAPHRT_MAX_{name.upper()}" for name in DEFAULTS),
         *(f"zoo {name}" for name in zoo.entries()),
     ]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from graphrt.backend.checks import check_counts
-from graphrt.backend.params.gaussian_nms import GUARD, GaussianParams
+from graphrt.backend.params.gaussian_nms import EPSILON, GaussianParams
 from graphrt_numpy.boxes import exp
 from graphrt_numpy.nms import ranked
 from graphrt_numpy.table import Array
@@ -66,6 +66,6 @@ def _are_close(one: Array, others: Array, distance_limit: float) -> Array:
     dx, dy = one[:2, None] - others[:2]
     xx, yy, xy = one[2:5, None] + others[2:5]
     determinant = xx * yy - xy * xy
-    separation = (xx * (dy * dy) + yy * (dx * dx) - 2 * xy * (dx * dy)) / (4 * (determinant + GUARD))
-    mismatch = determinant / (4 * (one[5] * others[5]) + GUARD) + GUARD
+    separation = (xx * (dy * dy) + yy * (dx * dx) - 2 * xy * (dx * dy)) / (4 * (determinant + EPSILON))
+    mismatch = determinant / (4 * (one[5] * others[5]) + EPSILON) + EPSILON
     return (mismatch >= 0) & (mismatch < exp(2 * (distance_limit - separation)))

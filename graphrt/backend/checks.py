@@ -72,8 +72,8 @@ def check_levels(*inputs: Array) -> None:
             )
 
 
-def check_divisor(a: Array, b: Array) -> None:
-    if a.dtype.kind != "f" and a.size and not b.all():
+def check_divisor(dividend: Array, divisor: Array) -> None:
+    if dividend.dtype.kind != "f" and dividend.size and not divisor.all():
         raise InputError("an integer is divided by zero")
 
 

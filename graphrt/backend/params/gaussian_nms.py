@@ -1,6 +1,6 @@
 """Probabilistic IoU falls as the Bhattacharyya distance D grows, so a threshold on one is a threshold on the other.
 
-    iou = 1 - sqrt(1 - exp(-max(D, GUARD)) + GUARD)
+    iou = 1 - sqrt(1 - exp(-max(D, EPSILON)) + EPSILON)
     D = separation + log(mismatch) / 2
 
 `separation` grows with the distance between the centres; `mismatch` is 1 for equal shapes, and more for others.
@@ -14,7 +14,7 @@ from graphrt import ops
 from graphrt.backend.params.suppression import limit
 from graphrt.op import Node
 
-GUARD = 1e-7
+EPSILON = 1e-7
 """Ultralytics adds this wherever it divides, or takes a logarithm or a root."""
 
 
@@ -32,8 +32,8 @@ class GaussianParams(NamedTuple):
 
 
 def distance_limit(iou_threshold: float) -> float:
-    distance = -math.log(1 + GUARD - (1 - iou_threshold) ** 2)
-    return distance if distance > GUARD else -math.inf
+    distance = -math.log(1 + EPSILON - (1 - iou_threshold) ** 2)
+    return distance if distance > EPSILON else -math.inf
 
 
 def gaussian_params(op: ops.GaussianNMS, node: Node) -> GaussianParams:

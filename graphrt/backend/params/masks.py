@@ -9,7 +9,7 @@ from graphrt import ops
 from graphrt.op import Node
 from graphrt.tensor import Array
 
-TAPS = 3
+_TAPS = 3
 """Along an axis, a pixel lies between two cells of the enlarged map, and those between at most three of the map's."""
 
 
@@ -17,9 +17,9 @@ class Taps(NamedTuple):
     """For each pixel along one axis. A pixel's cells do not fall from one tap to the next."""
 
     cells: Array
-    """int64 [TAPS, pixels]"""
+    """int64 [3, pixels]"""
     weights: Array
-    """float32 [TAPS, pixels]; none is negative, and a pixel's add up to 1."""
+    """float32 [3, pixels]; none is negative, and a pixel's add up to 1."""
 
 
 class MaskParams(NamedTuple):
@@ -53,10 +53,10 @@ def _taps(pixels: int, start: float, stop: float, cells: int, factor: int) -> Ta
     ]
     first_cell = terms[0][0]
     last_cell = terms[-1][0]
-    weights = np.zeros((TAPS, pixels))
+    weights = np.zeros((_TAPS, pixels))
     for cell, weight in terms:
         weights[cell - first_cell, each_pixel] += weight
-    return Taps(np.minimum(first_cell + np.arange(TAPS)[:, None], last_cell), weights.astype(np.float32))
+    return Taps(np.minimum(first_cell + np.arange(_TAPS)[:, None], last_cell), weights.astype(np.float32))
 
 
 def _neighbours(targets: Array, target_size: int, source_size: int) -> list[tuple[Array, Array]]:

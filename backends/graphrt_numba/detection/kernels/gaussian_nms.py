@@ -6,7 +6,7 @@ passes over those that are too far away to matter. The others get the reference'
 
 from typing import NamedTuple
 
-from graphrt.backend.params.gaussian_nms import GUARD, GaussianParams
+from graphrt.backend.params.gaussian_nms import EPSILON, GaussianParams
 from graphrt_numba.common.kernels.ranking import Ranking, Scores, index_of, next_key, start_ranking
 from graphrt_numba.common.kernels.scratch import Scratch, floats_of, ints_of
 from graphrt_numba.common.kernels.vectors import INF
@@ -28,7 +28,7 @@ from graphrt_numba.simd import (
     sqrt,
 )
 
-# Within these bounds on a box's two variances, rounding and GUARD move a distance by less than the margins below.
+# Within these bounds on a box's two variances, rounding and EPSILON move a distance by less than the margins below.
 _LEAST_VARIANCE = 0.01
 _MOST_VARIANCE = 1e12
 _MOST_VARIANCE_RATIO = 1e4
@@ -125,8 +125,8 @@ def _is_close(one: _Gaussian, other: Floats, distance_limit: float) -> bool:
     yy = one.yy + other[_YY]
     xy = one.xy + other[_XY]
     determinant = xx * yy - xy * xy
-    separation = (xx * (dy * dy) + yy * (dx * dx) - 2.0 * xy * (dx * dy)) / (4.0 * (determinant + f32(GUARD)))
-    mismatch = determinant / (4.0 * (one.root_determinant * other[_ROOT_DETERMINANT]) + f32(GUARD)) + f32(GUARD)
+    separation = (xx * (dy * dy) + yy * (dx * dx) - 2.0 * xy * (dx * dy)) / (4.0 * (determinant + f32(EPSILON)))
+    mismatch = determinant / (4.0 * (one.root_determinant * other[_ROOT_DETERMINANT]) + f32(EPSILON)) + f32(EPSILON)
     return 0.0 <= mismatch < exact_exp(2.0 * (distance_limit - separation))
 
 

@@ -1,7 +1,7 @@
 """How boxes in rank order overlap: by ONNX's own NMS where that can tell, and otherwise pair by pair."""
 
 from graphrt import ops
-from graphrt.backend.params.gaussian_nms import GUARD, distance_limit
+from graphrt.backend.params.gaussian_nms import EPSILON, distance_limit
 from graphrt.backend.params.suppression import NmsRules
 from graphrt.formats.calls import call, ints
 from graphrt.formats.onnx.expansions.boxes import halves
@@ -72,8 +72,8 @@ def are_close_gaussians(boxes: Tensor, angles: Tensor, iou_threshold: float) -> 
     determinant = subtract(multiply(xx, yy), _square(xy))
     spread = add(multiply(xx, _square(dy)), multiply(yy, _square(dx)))
     spread = subtract(spread, multiply(multiply(xy, 2.0), multiply(dx, dy)))
-    separation = divide(spread, multiply(add(determinant, GUARD), 4.0))
-    mismatch = add(divide(determinant, add(multiply(roots, 4.0), GUARD)), GUARD)
+    separation = divide(spread, multiply(add(determinant, EPSILON), 4.0))
+    mismatch = add(divide(determinant, add(multiply(roots, 4.0), EPSILON)), EPSILON)
     bound = call(ops.Exp(), multiply(subtract(distance_limit(iou_threshold), separation), 2.0))
     return both(call(ops.GreaterOrEqual(), mismatch, 0.0), greater(bound, mismatch))
 
