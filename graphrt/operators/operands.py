@@ -46,7 +46,7 @@ def promoted(a: object, b: object, *, to_reals: bool = False) -> tuple[Tensor, T
     else:
         dtype = _numpy_dtype(*operands)
     if to_reals and dtype.kind != "f":
-        dtype = _FLOAT64
+        dtype = _FLOAT64  # As in NumPy. float32 would lose digits of an int32.
     first, second = (_converted(x, dtype) for x in operands)
     return first, second
 

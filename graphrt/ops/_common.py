@@ -19,6 +19,7 @@ def map_dims(tensor: Tensor, role: str, layout: Layout = "NCHW") -> tuple[Dim, D
 
 
 def expect_im_info(im_info: Tensor, images: Dim | str, *widths: int) -> None:
+    """One row for all images, with or without an axis for it, or a row for each. A row has any of the `widths`."""
     expect(im_info, "im_info", *(shape for k in widths for shape in ((k,), (1, k), (images, k))))
     if im_info.shape[0] == 0:
         raise GraphError("input 'im_info' has no rows")
@@ -26,7 +27,8 @@ def expect_im_info(im_info: Tensor, images: Dim | str, *widths: int) -> None:
 
 def int_list(tensor: Tensor, role: str) -> list[int] | None:
     """The value of an input such as `shape` or `axes`, or None while it is not known."""
-    expect(tensor, role, ["K"], dtype=tensor.dtype if tensor.dtype.kind == "i" else INT64)
+    expect(tensor, role, ["K"], dtype=None)
+    expect_indices(tensor, role)
     return None if tensor.value is None else list(tensor.value.tolist())
 
 
@@ -47,10 +49,16 @@ def partial_list(tensor: Tensor, role: str) -> list[int | None]:
 
 
 def sizes_from(tensor: Tensor, role: str) -> list[Dim]:
+    """As `partial_list`, for an input whose values are sizes."""
     values = partial_list(tensor, role)
     if any(value is not None and value < 0 for value in values):
         raise GraphError(f"input {role!r} is {values}, expected sizes >= 0")
     return [Unknown() if value is None else value for value in values]
+
+
+def expect_least_rank(x: Tensor, rank: int, form: str) -> None:
+    if x.rank < rank:
+        raise GraphError(f"input 'x' has shape {show(x.shape)}, expected {form}")
 
 
 def expect_real(tensor: Tensor, role: str = "x") -> Tensor:
@@ -59,6 +67,7 @@ def expect_real(tensor: Tensor, role: str = "x") -> Tensor:
 
 
 def expect_indices(tensor: Tensor, role: str = "indices") -> Shape:
+    """Signed integers of any width."""
     return expect(tensor, role, dtype=tensor.dtype if tensor.dtype.kind == "i" else INT64)
 
 

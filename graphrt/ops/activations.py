@@ -21,14 +21,14 @@ class _OfReals(Op):
         return expect_real(x)
 
 
-class Clip(Op, onnx=True):
+class Clip(_OfNumbers, onnx=True):
     """`x` raised to `min` and then lowered to `max`, each a tensor of one element."""
 
     def infer(self, x: Tensor, min: Tensor | None = None, max: Tensor | None = None) -> Tensor:
         for role, bound in (("min", min), ("max", max)):
             if bound is not None:
                 expect_scalar(bound, role, x.dtype)
-        return Relu().infer(x)
+        return super().infer(x)
 
 
 class Abs(_OfNumbers, onnx=True):
@@ -56,26 +56,26 @@ class LeakyRelu(_OfReals, onnx=True):
 class ThresholdedRelu(_OfReals, onnx=True):
     """`x` if it is above `alpha`, else 0."""
 
-    alpha: Annotated[float, "see above"] = 1.0
+    alpha: Annotated[float, "the threshold"] = 1.0
 
 
 class Elu(_OfReals, onnx=True):
     """`x` if it is positive, else `alpha * (exp(x) - 1)`."""
 
-    alpha: Annotated[float, "see above"] = 1.0
+    alpha: Annotated[float, "the result tends to `-alpha` far below 0"] = 1.0
 
 
 class Selu(_OfReals, onnx=True):
     """`gamma` times Elu."""
 
-    alpha: Annotated[float, "see above"] = 1.6732632423543772
-    gamma: Annotated[float, "see above"] = 1.0507009873554805
+    alpha: Annotated[float, "Elu's `alpha`"] = 1.6732632423543772
+    gamma: Annotated[float, "scales the result"] = 1.0507009873554805
 
 
 class Celu(_OfReals, onnx=True):
     """`x` if it is positive, else `alpha * (exp(x / alpha) - 1)`."""
 
-    alpha: Annotated[float, Above(0), "see above"] = 1.0
+    alpha: Annotated[float, Above(0), "the result tends to `-alpha` far below 0"] = 1.0
 
 
 class Sigmoid(_OfReals, onnx=True):
@@ -85,14 +85,14 @@ class Sigmoid(_OfReals, onnx=True):
 class HardSigmoid(_OfReals, onnx=True):
     """`alpha * x + beta`, limited to [0, 1]."""
 
-    alpha: Annotated[float, "see above"] = 0.2
-    beta: Annotated[float, "see above"] = 0.5
+    alpha: Annotated[float, "the slope"] = 0.2
+    beta: Annotated[float, "the value at 0"] = 0.5
 
 
 class Swish(_OfReals, onnx=True):
     """`x * sigmoid(alpha * x)`, also called SiLU."""
 
-    alpha: Annotated[float, "see above"] = 1.0
+    alpha: Annotated[float, "scales `x` inside the sigmoid"] = 1.0
 
 
 class HardSwish(_OfReals, onnx=True):

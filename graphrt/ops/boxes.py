@@ -11,6 +11,9 @@ from graphrt.op import Op
 from graphrt.ops._common import expect_im_info
 from graphrt.tensor import INT32, Tensor, expect
 
+LOG_SCALE_LIMIT = math.log(1000 / 16)
+"""Detectron's: a box of 16 pixels may grow to 1000."""
+
 
 class BoxClip(Op):
     """Clips boxes to their image.
@@ -51,7 +54,7 @@ class BoxDecode(Op):
     apply_scale: Annotated[bool, "multiply the result by `scale`"] = False
     pixel_offset: Annotated[bool, "a box is x2 - x1 + 1 wide"] = by_dialect(False, acl=True)
     correct_coords: Annotated[bool, "take the pixel offset off x2 and y2 again"] = by_dialect(True, acl=False)
-    max_log_scale: Annotated[float | None, "caps dw and dh"] = by_dialect(math.log(1000 / 16), paddle=None)
+    max_log_scale: Annotated[float | None, "caps dw and dh"] = by_dialect(LOG_SCALE_LIMIT, paddle=None)
 
     def check(self) -> None:
         if self.dialect == "acl" and self.image_size is None:

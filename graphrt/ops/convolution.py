@@ -10,8 +10,8 @@ from graphrt.attributes import AtLeast, NotEmpty
 from graphrt.dims import Dim, Shape, Unknown, differ, is_multiple, show
 from graphrt.errors import GraphError
 from graphrt.op import Op
-from graphrt.ops._common import expect_real
-from graphrt.tensor import Tensor, expect
+from graphrt.ops._common import expect_least_rank, expect_real
+from graphrt.tensor import FLOAT, Tensor, expect
 
 
 class SlidingAxis(NamedTuple):
@@ -82,7 +82,7 @@ class _Sliding(Op):
 
     def _spatial_shape(self, sizes: Shape, kernel: Shape) -> Shape:
         shape: list[Dim] = []
-        spans = []
+        spans = []  # Kernels may copy a map with its padding, and compute addresses as far as a window or a step goes.
         for size, k, steps in zip(sizes, kernel, self._per_axis(len(kernel))):
             padded = size + steps.pad_before + steps.pad_after
             if isinstance(size, int) and isinstance(k, int) and isinstance(padded, int):
@@ -90,13 +90,12 @@ class _Sliding(Op):
                 spans.append(max(padded, (k - 1) * steps.dilation, steps.stride))
             else:
                 shape.append(padded // steps.stride + 1)  # An upper bound.
-        limits.check("tensor_bytes", 4 * math.prod(spans), "with its padding, one map takes {} bytes")
+        limits.check("tensor_bytes", FLOAT.itemsize * math.prod(spans), "with its padding, one map takes {} bytes")
         return tuple(shape)
 
 
 def _expect_map(x: Tensor) -> Shape:
-    if x.rank < 3:
-        raise GraphError(f"input 'x' has shape {show(x.shape)}, expected [N, C, H, W] or another rank of at least 3")
+    expect_least_rank(x, 3, "[N, C, H, W] or another rank of at least 3")
     return x.shape
 
 
@@ -106,7 +105,7 @@ class _Convolving(_Sliding):
 
     def _check_operands(self, x: Tensor, weights: Tensor) -> None:
         expect(x, "x")
-        spatial: Sequence[Dim | str] = self.kernel_shape or "k" * (len(_expect_map(x)) - 2)
+        spatial: Sequence[Dim | str] = self.kernel_shape or ["k"] * (len(_expect_map(x)) - 2)
         shape = expect(weights, "weights", ("M", "C", *spatial))
         if weights.rank != x.rank or 0 in shape:
             raise GraphError(f"input 'weights' has shape {show(shape)}, expected rank {x.rank} and no size of 0")
@@ -144,6 +143,7 @@ class ConvTranspose(_Convolving, onnx=True):
             full += self.output_padding[axis]
         out = full - before - after
         if self.output_shape or self.auto_pad.startswith("SAME"):
+            # From the end, as `output_shape` may have the batch and the channels too.
             out = self.output_shape[axis - rank] if self.output_shape else size * stride
             excess = max(0, full - out)
             before = excess // 2 if self.auto_pad == "SAME_UPPER" else divide_round_up(excess, 2)
@@ -153,18 +153,19 @@ class ConvTranspose(_Convolving, onnx=True):
 
     def infer(self, x: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
         self._check_operands(x, weights)
-        channels, each, *kernel = weights.shape
+        channels, filters_of_group, *kernel = weights.shape
+        filters = filters_of_group * self.group
         rank = x.rank - 2
         expect(x, "x", ("N", channels, *x.shape[2:]))
         if bias is not None:
-            expect(bias, "bias", [each * self.group])
+            expect(bias, "bias", [filters])
         if len(self.output_padding) not in (0, rank) or len(self.output_shape) not in (0, rank, rank + 2):
             raise GraphError(f"'output_padding' and 'output_shape' need {rank} values")
         sizes = [
             self._spread(axis, size, k, rank).out if isinstance(size, int) and isinstance(k, int) else Unknown()
             for axis, (size, k) in enumerate(zip(x.shape[2:], kernel))
         ]
-        return Tensor((x.shape[0], each * self.group, *sizes))
+        return Tensor((x.shape[0], filters, *sizes))
 
 
 class _Pooling(_Sliding):

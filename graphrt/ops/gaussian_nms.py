@@ -17,8 +17,8 @@ class GaussianNMS(Op):
     positive one turns +x towards +y. A row whose box or angle is not finite is never a candidate.
 
     Each box stands for the Gaussian with the rectangle's mean and covariance. The probabilistic IoU of two is 1 minus
-    their Hellinger distance. A candidate falls to any better one of its class, whether or not that one is kept.
-    The formula's guard against division by zero is 1e-7, so boxes should be in pixels, not fractions.
+    their Hellinger distance. A candidate is dropped if it overlaps a better one of its class, even one that is itself
+    dropped. The formula's guard against division by zero is 1e-7, so boxes should be in pixels, not fractions.
     """
 
     score_threshold: Annotated[float, "a candidate scores more than this"] = 0.0

@@ -56,6 +56,9 @@ class _Grid(NamedTuple):
 
 class Head(Op, private=True):
     """
+    A head has a *level* for each stride: a grid of *cells*, that many pixels apart. Each cell has one or more
+    *anchors*, and the head gives a *row* of values for each anchor. In the formulas, t is one such value.
+
     The head's tensors are float32, int8 or uint8. `contents` says what each tensor of a level holds, such as
     `[box, classes]` or `[box+objectness+classes]`. They are given level after level, or once for all levels with the
     rows joined. With K values for each of a cell's A anchors, a tensor is a map `[N, A*K, H, W]` or columns `[N, K, M]`
@@ -66,8 +69,8 @@ class Head(Op, private=True):
     their product are above `score_threshold` for some class; nothing else of the other rows is read.
 
     Outputs, ordered by image, level, anchor and cell: `boxes [R, 4]` in pixels; `scores [R, C]`, with 0 for the classes
-    that did not pass; int32 `counts [N]`; `landmarks [R, 2L + E]`, the points in pixels and then the extras. These are
-    MulticlassNMS's inputs, in order.
+    that did not pass; int32 `counts [N]`; `landmarks [R, 2L + E]`, which has the points in pixels and then the extras.
+    These are MulticlassNMS's inputs, in order.
     """
 
     scores: Annotated[Literal["logits", "probabilities"], "whether the sigmoids are still to be applied"]
@@ -87,6 +90,7 @@ class Head(Op, private=True):
     ] = 0
 
     def __init_subclass__(cls, *, private: bool = False, onnx: bool = False) -> None:
+        """Each head's page in the manual ends with the text above."""
         super().__init_subclass__(private=private, onnx=onnx)
         if not cls.__name__.startswith("_"):
             cls.__doc__ = f"{cls.__doc__}".rstrip() + f"\n{Head.__doc__}"
@@ -301,14 +305,14 @@ class SsdDecode(_Anchored):
 class PlainDecode(Head):
     """Picks the candidates of a head whose network has already decoded the boxes, as most YOLO exports do.
 
-    There are no levels and no maps: the inputs are rows or columns.
+    It has no strides, so of the forms below it takes only rows and columns, with all levels joined.
     """
 
     box_format: Annotated[Literal["cxcywh", "xyxy"], "centre and size, or corners"] = "cxcywh"
     units: Annotated[Literal["pixels", "fractions"], "fractions are multiplied by `image_size`"] = "pixels"
 
     def grids(self) -> Sequence[tuple[float, int]]:
-        return [(0, 1)]
+        return [(0, 1)]  # One level, whose cells are the rows.
 
     def check(self) -> None:
         super().check()

@@ -17,6 +17,7 @@ class _AlongAxis(Op):
     axis: Annotated[int, "counted from the end if negative"] = 0
 
     def _elements(self, x: Tensor, indices: Tensor) -> Shape:
+        """The shape of `indices`, which along the other axes may be no larger than `x`."""
         axis = normalize_axis(self.axis, x.rank)
         shape = expect_indices(indices)
         pairs = [pair for at, pair in enumerate(zip(shape, x.shape)) if at != axis]
@@ -25,11 +26,17 @@ class _AlongAxis(Op):
         return shape
 
 
-def _slices(x: Tensor, indices: Tensor, batch_dims: int) -> Shape:
-    *positions, depth = expect_indices(indices) or (0,)
-    fits = isinstance(depth, int) and 0 < depth <= x.rank - batch_dims and batch_dims <= len(positions)
-    if not (isinstance(depth, int) and fits) or any(map(differ, positions[:batch_dims], x.shape)):
-        raise GraphError(f"input 'indices' has shape {show(indices.shape)}, which does not index {show(x.shape)}")
+def _addressed_shape(x: Tensor, indices: Tensor, batch_dims: int) -> Shape:
+    """Of the slices that `indices` address. Their last axis has `depth` numbers, one for each axis that is indexed."""
+    shape = expect_indices(indices)
+    wrong = GraphError(f"input 'indices' has shape {show(shape)}, which does not index {show(x.shape)}")
+    if len(shape) <= batch_dims:
+        raise wrong
+    *positions, depth = shape
+    if not isinstance(depth, int) or not 0 < depth <= x.rank - batch_dims:
+        raise wrong
+    if any(map(differ, positions[:batch_dims], x.shape)):
+        raise wrong
     return (*positions, *x.shape[batch_dims + depth :])
 
 
@@ -54,7 +61,7 @@ class GatherND(Op, onnx=True):
     batch_dims: Annotated[int, AtLeast(0), "leading axes that both share"] = 0
 
     def infer(self, x: Tensor, indices: Tensor) -> Tensor:
-        return Tensor(_slices(x, indices, self.batch_dims), x.dtype)
+        return Tensor(_addressed_shape(x, indices, self.batch_dims), x.dtype)
 
 
 class _Scattering(Op):
@@ -73,5 +80,5 @@ class ScatterND(_Scattering, onnx=True):
     """`x` with `updates` where GatherND would read."""
 
     def infer(self, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
-        expect(updates, "updates", _slices(x, indices, 0), dtype=x.dtype)
+        expect(updates, "updates", _addressed_shape(x, indices, 0), dtype=x.dtype)
         return Tensor(x.shape, x.dtype)

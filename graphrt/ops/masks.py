@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 from typing import Annotated
 
-import numpy as np
-
 from graphrt import limits
 from graphrt.attributes import AtLeast, Length
 from graphrt.dims import Dim, show
 from graphrt.errors import GraphError
 from graphrt.op import Op
 from graphrt.ops.pictures import Placement
-from graphrt.tensor import Tensor, expect
+from graphrt.tensor import BOOL, Tensor, expect
 
 _QUARTERS = 4
 """Of a cell. They are the finest steps in which a window is given."""
@@ -81,11 +79,11 @@ class AssembleMasks(_Masking):
     """
 
     def infer(self, maps: Tensor, boxes: Tensor, coefficients: Tensor | None = None) -> Tensor:
-        return Tensor((self._rows(maps, boxes, coefficients), *self.size), np.dtype(bool))
+        return Tensor((self._rows(maps, boxes, coefficients), *self.size), BOOL)
 
 
 class HasMask(_Masking):
     """Whether AssembleMasks would set any pixel of each row, as bool `[K]`. It takes far less time and memory."""
 
     def infer(self, maps: Tensor, boxes: Tensor, coefficients: Tensor | None = None) -> Tensor:
-        return Tensor((self._rows(maps, boxes, coefficients),), np.dtype(bool))
+        return Tensor((self._rows(maps, boxes, coefficients),), BOOL)

@@ -19,8 +19,14 @@ class Gemm(Op, onnx=True):
     transB: Annotated[bool, "`b` is [N, K]"] = False
 
     def infer(self, a: Tensor, b: Tensor, c: Tensor | None = None) -> Tensor:
-        rows, depth = expect(a, "a", "KM")[::-1] if self.transA else expect(a, "a", "MK")
-        columns = expect(b, "b", ("N", depth))[0] if self.transB else expect(b, "b", (depth, "N"))[1]
+        if self.transA:
+            depth, rows = expect(a, "a", ("K", "M"))
+        else:
+            rows, depth = expect(a, "a", ("M", "K"))
+        if self.transB:
+            columns, _ = expect(b, "b", ("N", depth))
+        else:
+            _, columns = expect(b, "b", (depth, "N"))
         if c is not None:
             expect_broadcast(c, "c", (rows, columns))
         return Tensor((rows, columns))
@@ -30,7 +36,8 @@ class MatMul(Op, onnx=True):
     """NumPy's `a @ b`."""
 
     def infer(self, a: Tensor, b: Tensor) -> Tensor:
-        if not (a.rank and b.rank) or differ(a.shape[-1], b.shape[max(-2, -b.rank)]):
+        # A vector has only the axis that is summed over, and leaves none in the result.
+        if a.rank == 0 or b.rank == 0 or differ(a.shape[-1], b.shape[-2 if b.rank > 1 else 0]):
             raise GraphError(f"cannot multiply {show(a.shape)} by {show(b.shape)}")
         columns = b.shape[-1:] if b.rank > 1 else ()
         return Tensor((*broadcast(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], *columns), common_dtype(a, b))
@@ -42,6 +49,7 @@ class Einsum(Op, onnx=True):
     equation: Annotated[str, "such as `bij,bjk->bik`"]
 
     def infer(self, *inputs: Tensor) -> Tensor:
+        # With `*` for the ellipsis, each character stands for some axes. `found` has their sizes.
         left, arrow, right = self.equation.replace(" ", "").replace("...", "*").partition("->")
         terms = left.split(",")
         found: dict[str, Shape] = {"*": ()}

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from typing import Annotated
 
 from graphrt.attributes import AtLeast, NotEmpty
-from graphrt.dims import normalize_axes, normalize_axis, show
-from graphrt.errors import GraphError
+from graphrt.dims import normalize_axes, normalize_axis
 from graphrt.op import Op
-from graphrt.ops._common import expect_broadcast
+from graphrt.ops._common import expect_broadcast, expect_least_rank
 from graphrt.tensor import Tensor, expect
 
 
@@ -18,8 +17,8 @@ class BatchNormalization(Op, onnx=True):
     momentum: Annotated[float, "used in training only"] = 0.9
 
     def infer(self, x: Tensor, scale: Tensor, bias: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
-        if len(expect(x, "x")) < 2:
-            raise GraphError(f"input 'x' has shape {show(x.shape)}, expected [N, C, ...]")
+        expect(x, "x")
+        expect_least_rank(x, 2, "[N, C, ...]")
         for role, tensor in (("scale", scale), ("bias", bias), ("mean", mean), ("variance", variance)):
             expect(tensor, role, [x.shape[1]])
         return Tensor(x.shape)
@@ -72,18 +71,21 @@ class InstanceNormalization(Op, onnx=True):
     epsilon: Annotated[float, AtLeast(0), "added to the variance"] = 1e-5
 
     def infer(self, x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
-        normalize_axis(2, x.rank)
-        return BatchNormalization().infer(x, scale, bias, bias, bias)
+        expect_least_rank(x, 3, "[N, C, H, W] or another rank of at least 3")
+        expect(x, "x")
+        expect(scale, "scale", [x.shape[1]])
+        expect(bias, "bias", [x.shape[1]])
+        return Tensor(x.shape)
 
 
 class LRN(Op, onnx=True):
     """`x / (bias + alpha * mean(x * x)) ^ beta`, over neighbouring channels, with zeros beyond the ends."""
 
     size: Annotated[int, AtLeast(1), "how many channels"]
-    alpha: Annotated[float, "see above"] = 1e-4
-    beta: Annotated[float, "see above"] = 0.75
-    bias: Annotated[float, "see above"] = 1.0
+    alpha: Annotated[float, "scales the mean of the squares"] = 1e-4
+    beta: Annotated[float, "the exponent of the divisor"] = 0.75
+    bias: Annotated[float, "added to the scaled mean"] = 1.0
 
     def infer(self, x: Tensor) -> Tensor:
-        normalize_axis(1, x.rank)
+        expect_least_rank(x, 2, "[N, C, ...]")
         return Tensor(expect(x, "x"))

@@ -42,7 +42,9 @@ class PreparePicture(Op):
     """
 
     size: Annotated[Sequence[int], AtLeast(1), Length(2), "[height, width] of the output"]
-    resize: Annotated[Literal["stretch", "letterbox", "letterbox_top_left", "shorter_side"], "see above"] = "stretch"
+    resize: Annotated[
+        Literal["stretch", "letterbox", "letterbox_top_left", "shorter_side"], "how the picture is fitted to `size`"
+    ] = "stretch"
     interpolation: Annotated[
         Literal["nearest", "linear", "cubic", "area", "lanczos", "pillow_linear", "pillow_cubic", "pillow_lanczos"],
         "`lanczos` is OpenCV's `INTER_LANCZOS4`",
@@ -51,7 +53,7 @@ class PreparePicture(Op):
     channels: Annotated[Literal["RGB", "BGR", "grey"], "of the output; grey is BT.601's, taken before resizing"] = "RGB"
     mean: Annotated[Sequence[float], Length(1, 3), "in the order of `channels`"] = (0.0,)
     scale: Annotated[Sequence[float], Length(1, 3), "in the order of `channels`"] = (1.0,)
-    layout: Annotated[Layout, "of the output"] = "NCHW"
+    layout: Annotated[Layout, "the order of the output's axes"] = "NCHW"
     dtype: Annotated[Literal["float32", "uint8"], "`uint8` has no `mean` and `scale`"] = "float32"
     multiple: Annotated[int | None, AtLeast(1), Since(2), "of the output's sides, which then follow the picture"] = None
     enlarge: Annotated[bool, Since(2), "if false, a letterbox leaves a picture that fits at its own size"] = True

@@ -19,7 +19,7 @@ class _Priors(Op):
     step_w: Annotated[float, AtLeast(0), "pixels from cell to cell; if either step is 0, both are image / map"] = 0.0
     step_h: Annotated[float, AtLeast(0), "as `step_w`, vertically"] = 0.0
     image_size: Annotated[Sequence[int] | None, AtLeast(1), Length(2), "[height, width], in place of `image`"] = None
-    layout: Annotated[Layout, "of both inputs"] = "NCHW"
+    layout: Annotated[Layout, "the order of the axes of `feature` and `image`"] = "NCHW"
 
     @property
     def boxes_per_cell(self) -> int:
@@ -113,8 +113,8 @@ class ComputeAllAnchors(Op):
     """Shifts `anchors [A, 4]` over a map. Row `(h*W + w)*A + a` is `anchors[a] + (w, h, w, h) / spatial_scale`."""
 
     dialect: Literal["acl"] = "acl"
-    feat_width: Annotated[int, AtLeast(1), "W"]
-    feat_height: Annotated[int, AtLeast(1), "H"]
+    feat_width: Annotated[int, AtLeast(1), "W, the width of the map in cells"]
+    feat_height: Annotated[int, AtLeast(1), "H, the height of the map in cells"]
     spatial_scale: Annotated[float, Above(0), "cells per pixel"] = 1.0
 
     def infer(self, anchors: Tensor) -> Tensor:

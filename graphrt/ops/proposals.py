@@ -17,7 +17,7 @@ class Proposals(NamedTuple):
     counts: Tensor
 
 
-def proposals(rows: Dim, images: Dim) -> Proposals:
+def _proposals(rows: Dim, images: Dim) -> Proposals:
     return Proposals(Tensor((rows, 5)), Tensor((rows,)), Tensor((images,), INT32))
 
 
@@ -28,7 +28,7 @@ class _Proposing(Op):
     min_size: Annotated[float, AtLeast(0), "least side of a box, before scaling"] = by_dialect(16.0, paddle=0.1)
 
     def _outputs(self, images: Dim, candidates: Dim) -> Proposals:
-        return proposals(at_most(self.pre_nms_topn, self.post_nms_topn, candidates) * images, images)
+        return _proposals(at_most(self.pre_nms_topn, self.post_nms_topn, candidates) * images, images)
 
 
 class Proposal(_Proposing):
@@ -86,7 +86,7 @@ class GenerateProposals(_Proposing):
     spatial_scale: Annotated[float, Above(0), "cells per pixel, for `[A, 4]` anchors"] = by_dialect(1.0, caffe2=0.0625)
     pixel_offset: Annotated[bool, "a box is x2 - x1 + 1 wide"] = by_dialect(True, paddle=False, openvino=False)
     eta: Annotated[float, Above(0), AtMost(1), "multiplies a threshold above 0.5 after each kept box"] = 1.0
-    layout: Annotated[Layout, "of `scores` and `deltas`"] = "NCHW"
+    layout: Annotated[Layout, "the order of the axes of `scores` and `deltas`"] = "NCHW"
 
     def infer(
         self,
@@ -134,4 +134,4 @@ class CollectProposals(Op):
         most: Dim | None = None
         if self.keep_top_k >= 0:
             most = images * self.keep_top_k if self.per_image else self.keep_top_k
-        return proposals(at_most(total(rois.shape[0] for rois in inputs[::3]), most), images)
+        return _proposals(at_most(total(rois.shape[0] for rois in inputs[::3]), most), images)

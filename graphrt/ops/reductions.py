@@ -23,7 +23,7 @@ class _Reduce(Op):
             raise GraphError("input 'x' has dtype bool, expected numbers")
         count = 0 if axes is None else known_length(axes, "axes")
         listed = int_list(axes, "axes") if axes and count else []
-        if listed is None:
+        if listed is None:  # The axes are computed, so only the rank is known.
             return Tensor([Unknown() for _ in range(x.rank - (0 if self.keepdims else count))], x.dtype)
         gone = self.reduced(x.rank, listed)
         if self.keepdims:
@@ -32,7 +32,7 @@ class _Reduce(Op):
 
 
 class ReduceSum(_Reduce, onnx=True):
-    """The sum over `axes`."""
+    """The sum over `axes`. Integers wrap around, as in NumPy and ONNX's reference; onnxruntime saturates."""
 
 
 class ReduceMean(_Reduce, onnx=True):
@@ -48,7 +48,7 @@ class ReduceMin(_Reduce, onnx=True):
 
 
 class ReduceProd(_Reduce, onnx=True):
-    """The product over `axes`."""
+    """The product over `axes`. Integers wrap around, as in NumPy and ONNX's reference; onnxruntime saturates."""
 
 
 class ReduceL1(_Reduce, onnx=True):

@@ -6,10 +6,10 @@ from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 
-from graphrt.dims import Unknown, normalize_axes
+from graphrt.dims import Dim, Unknown, differ, normalize_axes
 from graphrt.errors import GraphError
 from graphrt.op import Op
-from graphrt.ops._common import expect_real, int_list
+from graphrt.ops._common import expect_indices, expect_real
 from graphrt.tensor import Tensor, expect
 
 
@@ -29,7 +29,7 @@ class Resize(Op, onnx=True):
     nearest_mode: Annotated[
         Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"], "how `nearest` rounds"
     ] = "round_prefer_floor"
-    cubic_coeff_a: Annotated[float, "of Keys' kernel"] = -0.75
+    cubic_coeff_a: Annotated[float, "the coefficient of Keys' cubic kernel"] = -0.75
     antialias: Annotated[bool, "widen the kernel when shrinking"] = False
     exclude_outside: Annotated[bool, "taps outside the input weigh nothing, and do not repeat the edge"] = False
     extrapolation_value: Annotated[float, "what `tf_crop_and_resize` gives outside the input"] = 0.0
@@ -57,34 +57,42 @@ class Resize(Op, onnx=True):
         self, x: Tensor, roi: Tensor | None = None, scales: Tensor | None = None, sizes: Tensor | None = None
     ) -> Tensor:
         axes = self.resized_axes(x.rank)
-        given = [tensor for tensor in (scales, sizes) if tensor and tensor.shape != (0,)]
+        given = [tensor for tensor in (scales, sizes) if tensor and tensor.shape != (0,)]  # Empty means left out.
         if len(given) != 1:
             raise GraphError("needs exactly one of the inputs 'scales' and 'sizes'")
-        are_sizes = given[0] is sizes
+        (amounts,) = given
+        are_sizes = amounts is sizes
         if are_sizes:
-            int_list(given[0], "sizes")
-            expect(given[0], "sizes", [len(axes)], dtype=None)
+            expect(amounts, "sizes", [len(axes)], dtype=None)
+            expect_indices(amounts, "sizes")
         else:
-            expect(given[0], "scales", [len(axes)])
+            expect(amounts, "scales", [len(axes)])
         if self.mode != "nearest":
             expect_real(x)
         if self.coordinate_transformation_mode == "tf_crop_and_resize":
             expect(expect_real(roi or Tensor([0]), "roi"), "roi", [2 * len(axes)], dtype=None)
-        values = None if given[0].value is None else given[0].value.tolist()
-        if values and not all(0 <= value < 2**31 and (value or are_sizes) for value in values):
-            raise GraphError(f"cannot resize by {values}")
+
+        lengths = [x.shape[axis] for axis in axes]
         shape = list(x.shape)
-        lengths = [size for axis in axes if isinstance(size := x.shape[axis], int)]
-        for at, axis in enumerate(axes):
-            if values and len(lengths) == len(axes):
-                shape[axis] = self.targets(lengths, values, are_sizes)[at][0]
-            elif values and are_sizes and self.keep_aspect_ratio_policy == "stretch":
-                shape[axis] = values[at]
-            elif not values or are_sizes or values[at] != 1:
-                shape[axis] = Unknown()
-            if x.shape[axis] == 0 and isinstance(shape[axis], int) and shape[axis]:
+        for axis, old, new in zip(axes, lengths, self._new_lengths(lengths, amounts, are_sizes)):
+            if old == 0 and differ(new, 0):
                 raise GraphError("cannot stretch an empty axis")
+            shape[axis] = new
         return Tensor(shape, x.dtype)
+
+    def _new_lengths(self, lengths: Sequence[Dim], amounts: Tensor, are_sizes: bool) -> list[Dim]:
+        """Of the resized axes, as far as they are known."""
+        if amounts.value is None:
+            return [Unknown() for _ in lengths]
+        values = amounts.value.tolist()
+        if not all(0 <= value < 2**31 and (value or are_sizes) for value in values):
+            raise GraphError(f"cannot resize by {values}")
+        known = [length for length in lengths if isinstance(length, int)]
+        if known and len(known) == len(lengths):
+            return [length for length, _ in self.targets(known, values, are_sizes)]
+        if not are_sizes:
+            return [length if scale == 1 else Unknown() for length, scale in zip(lengths, values)]
+        return list(values) if self.keep_aspect_ratio_policy == "stretch" else [Unknown() for _ in lengths]
 
 
 class GridSample(Op, onnx=True):

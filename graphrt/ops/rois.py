@@ -1,5 +1,6 @@
 """Nodes that cut a fixed-size patch out of a feature map for each roi."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Annotated, Literal
@@ -18,7 +19,7 @@ def _rows_and_channels(features: Tensor, rois: Tensor) -> tuple[Dim, Dim]:
 
 
 class _RoiPooling(Op):
-    output_size: Annotated[Sequence[int], AtLeast(1), Length(2), "[oh, ow]"]
+    output_size: Annotated[Sequence[int], AtLeast(1), Length(2), "[oh, ow], the number of bins down and across a roi"]
 
 
 class _Sampling(_RoiPooling):
@@ -60,7 +61,7 @@ class PSROIPooling(Op):
     Output `(d, y, x)` is the mean of bin `(y, x)` in channel `(d*g + y)*g + x`, or 0 if the bin has no cells.
     """
 
-    group_size: Annotated[int, AtLeast(1), "g"]
+    group_size: Annotated[int, AtLeast(1), "g, the number of bins along each side of a roi"]
     spatial_scale: Annotated[float, Above(0), "cells per pixel"] = 1.0
 
     def infer(self, features: Tensor, rois: Tensor) -> Tensor:
@@ -83,11 +84,13 @@ class MultiScaleRoIAlign(_Sampling):
         Sequence[float], Above(0), NotEmpty, "cells per pixel of each map: powers of two, each half the last"
     ]
     canonical_scale: Annotated[float, Above(0), "the side of a roi that goes to `canonical_level`"] = 224.0
-    canonical_level: Annotated[int, "see above"] = 4
+    canonical_level: Annotated[int, "the level of a roi whose side is `canonical_scale`"] = 4
     pixel_offset: Annotated[bool, "a roi is x2 - x1 + 1 wide, when its level is chosen"] = False
 
     def check(self) -> None:
-        if math.frexp(self.scales[0])[0] != 0.5 or any(a != 2 * b for a, b in zip(self.scales, self.scales[1:])):
+        mantissa, _ = math.frexp(self.scales[0])
+        is_power_of_two = mantissa == 0.5
+        if not is_power_of_two or any(finer != 2 * coarser for finer, coarser in itertools.pairwise(self.scales)):
             raise GraphError(f"'scales' is {list(self.scales)}, expected powers of two, each half the one before")
 
     def infer(self, *inputs: Tensor) -> Tensor:

@@ -50,7 +50,7 @@ class Reshape(_View, onnx=True):
 
     def infer(self, x: Tensor, shape: Tensor) -> Tensor:
         target = int_list(shape, "shape")
-        if target is None:
+        if target is None:  # What a 0 or a -1 stands for is left for the run.
             return Tensor([size if size and size > 0 else Unknown() for size in partial_list(shape, "shape")], x.dtype)
         copied = [] if self.allowzero else [axis for axis, size in enumerate(target) if size == 0]
         wrong = GraphError(f"cannot reshape {show(x.shape)} to {target}")
@@ -101,6 +101,7 @@ class Concat(Op, onnx=True):
         return Tensor(dims, common_dtype(*inputs))
 
     def part_offsets(self, inputs: Sequence[Tensor]) -> Sequence[int] | None:
+        # With an axis before the joined one that is longer than 1, the parts would be interleaved.
         if all(tensor.is_static for tensor in inputs) and product(inputs[0].shape[: self.axis]) == 1:
             return [0, *itertools.accumulate(tensor.nbytes for tensor in inputs[:-1])]
         return None
@@ -114,9 +115,11 @@ class Squeeze(_View, onnx=True):
     def infer(self, x: Tensor, axes: Tensor | None = None) -> Tensor:
         if axes is None and not x.is_static:
             raise GraphError("needs the input 'axes', because unknown sizes would leave the output's rank unknown")
-        listed = [i for i, size in enumerate(x.shape) if size == 1] if axes is None else int_list(axes, "axes")
+        if axes is None:
+            return Tensor([size for size in x.shape if size != 1], x.dtype)
+        listed = int_list(axes, "axes")
         if listed is None:
-            return Tensor([Unknown() for _ in range(x.rank - known_length(axes or x, "axes"))], x.dtype)
+            return Tensor([Unknown() for _ in range(x.rank - known_length(axes, "axes"))], x.dtype)
         gone = normalize_axes(listed, x.rank)
         if any(differ(x.shape[axis], 1) for axis in gone):
             raise GraphError(f"axes {listed} of {show(x.shape)} are not all of size 1")
@@ -146,7 +149,7 @@ class Rearrangement(NamedTuple):
 
 
 class _Blocks(Op):
-    blocksize: Annotated[int, AtLeast(1), "b"]
+    blocksize: Annotated[int, AtLeast(1), "b, the side of a block in pixels"]
     mode: Annotated[Literal["DCR", "CRD"], "`DCR`: a block's position is the slow part of a channel's number"] = "DCR"
 
 

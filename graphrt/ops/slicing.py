@@ -8,8 +8,10 @@ from graphrt.attributes import AtLeast
 from graphrt.dims import Dim, Unknown, at_most, broadcast, differ, normalize_axes, normalize_axis, show
 from graphrt.errors import GraphError
 from graphrt.op import Op
-from graphrt.ops._common import expect_scalar, int_list, known_length, sizes_from
+from graphrt.ops._common import expect_least_rank, expect_scalar, int_list, known_length, sizes_from
 from graphrt.tensor import INT64, Tensor
+
+_MOST_PARTS = 65_536
 
 
 class Slice(Op, onnx=True):
@@ -34,7 +36,8 @@ class Slice(Op, onnx=True):
     def infer(
         self, x: Tensor, starts: Tensor, ends: Tensor, axes: Tensor | None = None, steps: Tensor | None = None
     ) -> Tensor:
-        count = known_length(starts, "starts") if starts.rank == 1 else 0
+        count = known_length(starts, "starts")
+        # Each of these is None if it is computed.
         firsts = int_list(starts, "starts")
         stops = int_list(ends, "ends")
         listed = list(range(count)) if axes is None else int_list(axes, "axes")
@@ -62,14 +65,19 @@ class Split(Op, onnx=True):
     def infer(self, x: Tensor, split: Tensor | None = None) -> tuple[Tensor, ...]:
         axis = normalize_axis(self.axis, x.rank)
         size = x.shape[axis]
-        count = self.num_outputs
-        if (split is None) == (count is None) or (count or 0) > 65_536:
-            raise GraphError("needs either the input 'split' or the attribute 'num_outputs', of at most 65,536")
-        parts: list[Dim] = [] if split is None else sizes_from(split, "split")
-        if count and isinstance(size, int):
+        count = self.num_outputs or 0
+        if (split is None) == (count == 0) or count > _MOST_PARTS:
+            raise GraphError(
+                f"needs either the input 'split' or the attribute 'num_outputs', of at most {_MOST_PARTS:,}"
+            )
+        parts: list[Dim]
+        if split is not None:
+            parts = sizes_from(split, "split")
+        elif isinstance(size, int):
             each = divide_round_up(size, count)
             parts = [max(0, min(each, size - each * index)) for index in range(count)]
-        parts = parts or [at_most(size) for _ in range(count or 0)]
+        else:
+            parts = [at_most(size) for _ in range(count)]
         if not parts or differ(sum(parts), size):
             raise GraphError(f"'split' is {show(parts)}, which does not add up to {size}")
         return tuple(Tensor((*x.shape[:axis], part, *x.shape[axis + 1 :]), x.dtype) for part in parts)
@@ -137,7 +145,7 @@ class Trilu(Op, onnx=True):
     upper: Annotated[bool, "the upper triangle stays"] = True
 
     def infer(self, x: Tensor, k: Tensor | None = None) -> Tensor:
-        normalize_axis(-2, x.rank)
+        expect_least_rank(x, 2, "a matrix, or a stack of them")
         if k is not None:
             expect_scalar(k, "k", INT64)
         return Tensor(x.shape, x.dtype)

@@ -48,7 +48,9 @@ class DetectionOutput(_ByClass):
     num_classes: Annotated[int, AtLeast(1), "C, the background included"]
     share_location: Annotated[bool, "one box per prior, not one per prior and class"] = True
     background_label: Annotated[int, AtLeast(-1), "the class that is never reported; -1 is none"] = 0
-    code_type: Annotated[Literal["center_size", "corner"], "what `loc` moves"] = "center_size"
+    code_type: Annotated[
+        Literal["center_size", "corner"], "whether `loc` changes a prior's centre and size, or its corners"
+    ] = "center_size"
     variance_encoded_in_target: Annotated[bool, "`loc` needs no variances, and their row may be absent"] = False
     clip_before_nms: Annotated[bool, "clip decoded boxes to the image"] = False
     clip_after_nms: Annotated[bool, "clip kept boxes to the image"] = False
@@ -92,9 +94,10 @@ class MulticlassNMS(_ByClass):
     """Suppresses within each class, by one of six methods, and keeps each image's best.
 
     Inputs: `boxes [N, M, 4 or 4C]` and `scores [N, M, C]`; or `boxes [T, 4 or 4C]`, `scores [T, C]` and int32
-    `row_counts [N]`, which add up to T. A last axis of 4C holds a box for each class. `landmarks` has 2L values a row.
+    `row_counts [N]`, which add up to T. A last axis of 4C holds a box for each class. `landmarks` has E values a row,
+    which are passed on with it: points, or any others, such as a mask's coefficients.
 
-    Outputs: `detections [R, 6 + 2L]` as `(x1, y1, x2, y2, score, class, landmarks)`; int32 `indices [R]`, the input row
+    Outputs: `detections [R, 6 + E]` as `(x1, y1, x2, y2, score, class, landmarks)`; int32 `indices [R]`, the input row
     counted through the batch; int32 `counts [N]`.
 
     `weighted` is BlazeFace's: it keeps what `hard` does, but a box and its landmarks become the mean, weighted by
@@ -113,7 +116,7 @@ class MulticlassNMS(_ByClass):
     pixel_offset: Annotated[bool, "a box is x2 - x1 + 1 wide"] = False
     class_agnostic: Annotated[bool, "all classes suppress each other, and share one `nms_top_k`"] = False
     min_size: Annotated[float | None, AtLeast(0), "least side of a candidate"] = None
-    sigma: Annotated[float, Above(0), "of the Gaussian methods"] = 0.5
+    sigma: Annotated[float, Above(0), "the larger, the less the Gaussian methods lower a score"] = 0.5
     post_threshold: Annotated[float, AtLeast(0), "the matrix methods keep what then scores more"] = 0.0
 
     def check(self) -> None:

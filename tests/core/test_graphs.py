@@ -54,6 +54,9 @@ def test_an_op_is_frozen():
         (lambda: ops.BoxClip()(Input("b", [3, 4]), iminfo=Input("i", [3])), "did you mean 'im_info'"),
         (lambda: ops.Add()(Input("a", [3]), Input("b", [4])), "do not broadcast"),
         (lambda: ops.Reshape()(Input("a", [3, 4]), [5, -1]), r"cannot reshape \[3, 4\] to \[5, -1\]"),
+        (lambda: ops.LRN(size=3)(Input("x", [4])), r"shape \[4\], expected \[N, C, ...\]"),
+        (lambda: ops.InstanceNormalization()(Input("x", [1, 1]), [1.0], [0.0]), "rank of at least 3"),
+        (lambda: ops.Trilu()(Input("x", [4])), r"shape \[4\], expected a matrix"),
     ],
 )
 def test_a_wrong_node_is_refused_with_its_python_line(build, message):

@@ -9,6 +9,12 @@ from graphrt import ops
 from graphrt.op import Node
 from graphrt.ops.heads import FIELDS
 
+# The margins are far wider than float32's rounding, and still let few rows through that then fail.
+_PROBABILITY_MARGIN = 1e-5
+_LOGIT_MARGIN = 1e-3
+_LEAST_PROBABILITY = 1e-30
+"""Below this, near the end of float32's range, the margins may not hold."""
+
 
 class BoxCode(IntEnum):
     """What a box's four values t are. The first three codes are a centre, and then a size."""
@@ -207,11 +213,11 @@ def least_passing_value(rules: HeadRules) -> float:
 
 def least_value_above(threshold: float, *, logits: bool) -> float:
     """A little under the least value that scores above the threshold, whatever the rounding."""
-    lower = threshold * (1 - 1e-5)
+    lower = threshold * (1 - _PROBABILITY_MARGIN)
     if not logits:
         return lower
-    if lower < 1e-30:
+    if lower < _LEAST_PROBABILITY:
         return -math.inf
     if lower >= 1:
         return math.inf
-    return math.log(lower / (1 - lower)) - 1e-3
+    return math.log(lower / (1 - lower)) - _LOGIT_MARGIN

@@ -1,12 +1,11 @@
 """Parameters of DetectionPostProcess."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from graphrt import ops
-from graphrt.backend.params.suppression import NmsRules
+from graphrt.backend.params.suppression import NmsRules, float32_before
 from graphrt.op import Node
 
 
@@ -33,11 +32,9 @@ class PostProcessParams(NamedTuple):
 
 def post_process_params(op: ops.DetectionPostProcess, node: Node) -> PostProcessParams:
     scale_y, scale_x, scale_height, scale_width = np.array(op.scales, np.float32).tolist()
-    with np.errstate(over="ignore"):
-        threshold = np.nextafter(np.float32(op.score_threshold), np.float32(-math.inf))
     return PostProcessParams(
         nms=NmsRules(op.iou_threshold),
-        score_threshold=float(threshold),
+        score_threshold=float32_before(op.score_threshold),
         classes=op.num_classes,
         first_class=node.operands[1].sizes[2] - op.num_classes,
         by_class=op.use_regular_nms,

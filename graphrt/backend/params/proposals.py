@@ -10,10 +10,8 @@ from graphrt import ops
 from graphrt.backend.params.priors import Grid, shifting_grid
 from graphrt.backend.params.suppression import UNLIMITED, NmsRules
 from graphrt.op import Node
+from graphrt.ops import boxes
 from graphrt.tensor import Array
-
-_LOG_SCALE_LIMIT = math.log(1000 / 16)
-"""Detectron's: an anchor of 16 pixels may grow to 1000."""
 
 
 class Extent(IntEnum):
@@ -146,7 +144,7 @@ def generate_proposals_setup(op: ops.GenerateProposals, node: Node) -> ProposalS
         small=SmallBoxes.DROP_AFTER_TOP_K,
         channels_last=op.layout == "NHWC",
         anchors_per_map=anchors.sizes != (count, 4),
-        max_log_scale=_LOG_SCALE_LIMIT,
+        max_log_scale=boxes.LOG_SCALE_LIMIT,
         inset=offset,
     )
     im_info = None if op.image_size is None else np.array([*op.image_size, op.image_scale], np.float32)

@@ -12,6 +12,10 @@ from graphrt.tensor import Array
 
 LARGEST_COORDINATE = 2.0**24
 """Beyond this, float32 cannot tell neighbouring cells apart."""
+_LEVEL_EPSILON = 1e-6
+"""It is part of the formula of MultiScaleRoIAlign."""
+_LEAST_SIDE = 1e-38
+"""Still above 0 in float32."""
 
 
 class BinKind(IntEnum):
@@ -66,8 +70,8 @@ def roi_params(op: ops.RoIAlign | ops.RoIPool | ops.PSROIPooling | ops.MultiScal
 def _pyramid(op: ops.MultiScaleRoIAlign) -> tuple[Level, ...]:
     # The level's formula, solved for the side at which each level begins. Area 0 is always the finest.
     with np.errstate(over="ignore"):
-        sides = op.canonical_scale * np.exp2(-np.log2(op.scales[1:]) - op.canonical_level - 1e-6)
-        boundaries = np.maximum(sides, 1e-38).astype(np.float32).tolist()
+        sides = op.canonical_scale * np.exp2(-np.log2(op.scales[1:]) - op.canonical_level - _LEVEL_EPSILON)
+        boundaries = np.maximum(sides, _LEAST_SIDE).astype(np.float32).tolist()
     starts = [-math.inf, *boundaries]
     stops = [*boundaries, math.nan]
     return tuple(Level(scale, start, stop) for scale, start, stop in zip(op.scales, starts, stops))

@@ -66,18 +66,22 @@ def limit(top_k: int) -> int:
     return UNLIMITED if top_k < 0 else min(top_k, UNLIMITED)
 
 
+def float32_before(threshold: float) -> float:
+    """Kernels test with `>`, and `>=` a number is `>` the one before it."""
+    with np.errstate(over="ignore"):
+        return float(np.nextafter(np.float32(threshold), np.float32(-math.inf)))
+
+
 def detection_output_params(op: ops.DetectionOutput, node: Node) -> DetectionOutputParams:
     height, width = op.image_size or (math.inf, math.inf)
     in_pixels = not op.normalized and op.dialect == "caffe"
     scales_priors = not op.normalized and op.dialect == "openvino"
-    threshold = np.float32(op.score_threshold)
-    if op.decrease_label_id:  # `>=` a number is `>` the one before it.
-        threshold = np.nextafter(threshold, np.float32(-math.inf))
+    threshold = float32_before(op.score_threshold) if op.decrease_label_id else float(np.float32(op.score_threshold))
     selection = Selection(
         nms=NmsRules(op.iou_threshold, op.eta, offset=float(in_pixels)),
         classes=op.num_classes,
         background=op.background_label,
-        score_threshold=float(threshold),
+        score_threshold=threshold,
         top_k=limit(op.nms_top_k),
         keep_top_k=limit(op.keep_top_k),
         one_top_k=op.decrease_label_id,
