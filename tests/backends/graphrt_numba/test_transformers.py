@@ -80,6 +80,13 @@ def test_attention_spreads_nan_and_infinity_as_the_reference():
     assert steps_if_right(attention, q, k, v) == ["Attention"]
 
 
+def test_attention_to_the_largest_floats():
+    """Each result is a mean of the values, and so no larger than they are."""
+    q, k = (normal(RNG, 1, 2, 30, 4) for _ in range(2))
+    v = RNG.uniform(2e38, 3e38, q.shape).astype(np.float32)
+    assert steps_if_right(attention, q, k, v) == ["Attention"]
+
+
 NOT_ATTENTION = {
     "along the queries": lambda scores, v: ops.MatMul()(ops.Softmax(axis=2)(scores), v),
     "a mask": lambda scores, v: ops.MatMul()(ops.Softmax()(ops.Add()(scores, constant(30, 30))), v),

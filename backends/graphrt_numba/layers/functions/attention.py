@@ -35,7 +35,10 @@ def _attention(node: Node, context: Context) -> NativeFunction:
     rows = keys.columns + keys.rows + round_up(values.rows, TILE_ROWS)
     scratch = f.per_thread(work, ints=0, floats=rows * QUERIES_AT_ONCE)
     scale = cast(Attention, node.op).scale
-    f.add(attend(work, f.output(), f.input("queries"), query_count, keys, values, scale, scratch))
+    # The values are weighted by powers that are not yet divided by their sum. With this much taken off each exponent,
+    # that sum stays under 1, and so large values do not overflow.
+    headroom = math.log(2 * keys.rows)
+    f.add(attend(work, f.output(), f.input("queries"), query_count, keys, values, scale, headroom, scratch))
     return f
 
 

@@ -72,14 +72,15 @@ def _row(table: Floats, row: int) -> Vec:
 
 
 @inline
-def _exponentiate(scores: Floats, keys: int) -> Vec:
-    """Turns the scores into the powers of a softmax, and returns their sums."""
+def _exponentiate(scores: Floats, keys: int, headroom: float) -> Vec:
+    """Turns the scores into the powers of a softmax, and returns their sums. The largest is `exp(-headroom)`."""
     largest = zero_tile(1, _TILE_VECTORS) - INF
     for key in range(keys):
         largest = at_least(largest, _row(scores, key))
+    shift = largest + headroom
     totals = zero_tile(1, _TILE_VECTORS)
     for key in range(keys):
-        powers = exp(_row(scores, key) - largest)
+        powers = exp(_row(scores, key) - shift)
         store_tile(scores + key * QUERIES_AT_ONCE, 0, powers)
         totals += powers
     return totals
@@ -94,6 +95,7 @@ def attend(
     keys: Matrices,
     values: Matrices,
     scale: float,
+    headroom: float,
     scratch: Scratch,
 ) -> None:
     """`y` and `queries` are [head, feature, query]. A work item is QUERIES_AT_ONCE queries of one head."""
@@ -111,7 +113,7 @@ def attend(
                 store(panel + (feature * QUERIES_AT_ONCE + at), load_first(source + at, count - at, 0.0) * scale)
 
         _multiply(scores, keys, head, panel)
-        factors = 1.0 / _exponentiate(scores, keys.rows)
+        factors = 1.0 / _exponentiate(scores, keys.rows, headroom)
         _multiply(sums, values, head, scores)
 
         for feature in range(values.rows):
