@@ -26,7 +26,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import ArrayLike
 
-from graphrt import BackendError, Node, Tensor
+from graphrt import BackendError, Node, Tensor, limits
 from graphrt.backend import Blame, Buffer, Context, Run
 from graphrt.backend.api import BackendUnusable
 from graphrt.backend.joint import JointFunction
@@ -50,6 +50,8 @@ NOWHERE = Place(None)
 
 _INT_BYTES = 8
 _FLOAT_BYTES = 4
+_CALL_BYTES = 4_000
+"""About what Python keeps for a call. Some functions have one for each matrix or image of a batch."""
 
 _prepared: WeakKeyDictionary[Tensor, dict[Hashable, Filling]] = WeakKeyDictionary()
 
@@ -57,6 +59,7 @@ _prepared: WeakKeyDictionary[Tensor, dict[Hashable, Filling]] = WeakKeyDictionar
 def table(values: ArrayLike, dtype: type = np.float32) -> Place:
     """A pointer to constant values."""
     array: Array = np.ascontiguousarray(values, dtype)
+    limits.add_constant(array.nbytes)
     return Place(array, itemsize=array.itemsize)
 
 
@@ -67,6 +70,7 @@ class NativeFunction(JointFunction):
         self.node = node
         self.context = context
         self.calls: list[Call] = []
+        self._kernel_names: list[str] = []
         self._fillings: list[Filling] = []
         self.counts_at: Operand = -1
         """The output that says how many rows there are in those whose number depends on the data."""
@@ -112,9 +116,14 @@ class NativeFunction(JointFunction):
 
     def add(self, *calls: Call) -> None:
         """Calls run in the order in which they are added, and each ends before the next starts."""
-        self.calls += [call for call in calls if call.work.items]
-        self.kernel = " + ".join(dict.fromkeys(call.name for call in self.calls))
-        self.flops += sum(call.work.flops for call in calls)
+        limits.add_constant(len(calls) * _CALL_BYTES)
+        for call in calls:
+            if call.work.items:
+                self.calls.append(call)
+                self.flops += call.work.flops
+                if call.name not in self._kernel_names:
+                    self._kernel_names.append(call.name)
+        self.kernel = " + ".join(self._kernel_names)
 
     def may_overwrite(self, *operands: Operand) -> None:
         """Allow the first output to take the memory of one of these inputs."""
@@ -140,6 +149,7 @@ class NativeFunction(JointFunction):
             return target
         known = _prepared.setdefault(tensor, {})
         if key not in known:
+            limits.add_constant(count * _FLOAT_BYTES)
             source = transform(tensor.value) if transform else tensor.value
             array = allocate(count * _FLOAT_BYTES)
             known.setdefault(key, Filling(array, fill(Place(source), Place(array))))

@@ -132,7 +132,7 @@ def test_folded_constants_count_together(monkeypatch):
     monkeypatch.setenv("GRAPHRT_MAX_CONSTANT_BYTES", "10000")
     graph = graphrt.Graph({f"y{n}": ops.ConstantOfShape()([1000]) for n in range(3)})
     with pytest.raises(graphrt.GraphError, match="its constants take at least 12,000 bytes"):
-        graphrt.compile(graph)
+        graphrt.compile(graph, "numpy")
 
 
 def test_a_size_that_comes_from_data_is_limited():

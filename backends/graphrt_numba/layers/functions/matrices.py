@@ -1,6 +1,7 @@
 """Matrix products, on the convolution's tile kernel. Each row of `a` is a patch, and each column of `b` a filter."""
 
 import math
+from collections.abc import Iterator
 from typing import cast
 
 import numpy as np
@@ -114,11 +115,12 @@ def _mat_mul(node: Node, context: Context) -> NativeFunction:
     return f
 
 
-def _broadcast_pairs(a_batch: list[int], b_batch: list[int]) -> list[tuple[int, int]]:
+def _broadcast_pairs(a_batch: list[int], b_batch: list[int]) -> Iterator[tuple[int, int]]:
     """For each matrix of the result, which of `a` and which of `b` make it."""
     a_indices = np.arange(math.prod(a_batch)).reshape(a_batch)
     b_indices = np.arange(math.prod(b_batch)).reshape(b_batch)
-    return [(int(a_index), int(b_index)) for a_index, b_index in np.broadcast(a_indices, b_indices)]
+    for a_index, b_index in np.broadcast(a_indices, b_indices):
+        yield int(a_index), int(b_index)
 
 
 def _can_activate(node: Node) -> str | None:

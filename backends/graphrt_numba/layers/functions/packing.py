@@ -59,7 +59,7 @@ def packed(
 
 
 def zero_bias(*, filters: int, groups: int = 1) -> Place:
-    return table(np.zeros(groups * (filters + choose_tile(filters).width)))
+    return table(np.zeros(groups * (filters + choose_tile(filters).width), np.float32))
 
 
 def packed_bias(f: NativeFunction, operand: str, *, filters: int, groups: int = 1) -> Place:

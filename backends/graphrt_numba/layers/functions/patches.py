@@ -1,12 +1,14 @@
 """Tells the tile kernel where its input lies. `kernels/conv.py` explains origins, taps and runs."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
+from graphrt import limits
 from graphrt.backend.params.sliding import ConvolutionParams
 from graphrt.ops.convolution import SlidingAxis
-from graphrt.tensor import Array
+from graphrt.tensor import INT64, Array
 from graphrt_numba.function import NativeFunction, Place, table
 from graphrt_numba.layers.fused import ConvOfPieces
 from graphrt_numba.layers.kernels.conv import TILE_COSTS, Patches
@@ -28,6 +30,8 @@ class Steps(NamedTuple):
 
 def offsets(*axes: Steps) -> Array:
     """Every combination of steps, with the last axis changing fastest: (2, 10) and (3, 1) give 0 1 2 10 11 12."""
+    count = math.prod(axis.places for axis in axes)
+    limits.check("constant_bytes", count * INT64.itemsize, "a table of its positions takes {} bytes")
     result = np.zeros(1, np.int64)
     for axis in axes:
         result = np.add.outer(result, np.arange(axis.places) * axis.stride).ravel()
@@ -66,7 +70,7 @@ def runs_of(x: Patches) -> tuple[int, ...]:
 
 def matrix_rows(x: Place, *, rows: int, length: int, row_stride: int | None = None, group_stride: int = 0) -> Patches:
     """Each row is a patch of one run. Without a `row_stride`, the rows follow one another."""
-    origins = np.arange(rows) * (length if row_stride is None else row_stride)
+    origins = offsets(Steps(rows, length if row_stride is None else row_stride))
     return patches(x, origins, taps=np.zeros(1, np.int64), run=length, group_stride=group_stride)
 
 
@@ -144,7 +148,10 @@ def padded(
     columns: Padding,
     padding_byte: Place | None = None,
 ) -> Place:
-    """The input with zeros around it. Both paddings count pixels."""
+    """The input with zeros around it. Both paddings count pixels.
+
+    The copy keeps tests for borders out of the tile kernel. Even for a large first layer it is about 1% of a network.
+    """
     if rows.padded == rows.size and columns.padded == columns.size:
         return x
     if conv.planar_input:

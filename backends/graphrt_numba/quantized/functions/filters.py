@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from graphrt import Tensor
+from graphrt import Tensor, limits
 from graphrt.arithmetic import round_up
 from graphrt.memory.planner import allocate
 from graphrt.passes.dequantized import WholeWeights
@@ -35,6 +35,7 @@ _packed: WeakKeyDictionary[Tensor, dict[Hashable, Panels]] = WeakKeyDictionary()
 
 def aligned_table(values: Array) -> Array:
     """A copy that starts a cache line, so that no vector of it lies in two."""
+    limits.add_constant(values.nbytes)
     copy = allocate(values.nbytes).view(values.dtype).reshape(values.shape)
     copy[...] = values
     return copy

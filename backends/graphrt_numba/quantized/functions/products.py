@@ -1,4 +1,4 @@
-"""ConvolutionParams, MatMul and Gemm of levels."""
+"""Conv, MatMul and Gemm of levels."""
 
 import math
 from typing import cast
