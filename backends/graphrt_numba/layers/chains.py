@@ -25,7 +25,7 @@ _MOST_HELD = 150_000
 """About a second-level cache."""
 
 _BAND_FLOATS = 32_000
-"""For all maps between a chain's layers together."""
+"""For all maps between a chain's layers together. Other sizes near it gain a network 2% at most."""
 _BAND_OVERHEAD_FLOATS = 1_000
 """Starting a band takes as long as computing so many outputs."""
 

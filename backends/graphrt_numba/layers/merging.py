@@ -70,7 +70,7 @@ def _with_its_padding(node: Node, conv: ops.Conv, is_mine: Callable[[Node], bool
 
 
 def _mean_with_its_padding(node: Node, pool: ops.AveragePool, is_mine: Callable[[Node], bool]) -> Replacement:
-    """Pad -> AveragePool, which is how PyTorch used to export a mean that counts its padding."""
+    """Pad -> AveragePool, which is how PyTorch 1 exports a mean that counts its padding."""
     pad = node.operands[0].node
     border = _border_of(pad, zero=0) if pad and is_mine(pad) else None
     if pad is None or border is None or any(pool.pads) or pool.ceil_mode or pool.auto_pad != "NOTSET":

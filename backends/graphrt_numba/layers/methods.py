@@ -179,7 +179,10 @@ def _has_few_filters(conv: ConvolutionParams) -> bool:
 
 
 def choose_tile(filters: int, costs: Mapping[TileShape, float] = TILE_COSTS) -> TileShape:
-    """By the filters alone, so that every input size shares one packing and gives the same sums."""
+    """By the filters alone, so that every input size shares one packing and gives the same sums.
+
+    A tile is whole vectors wide. So with AVX-512's 16 lanes, a layer of 8 or 24 filters leaves part of one empty.
+    """
 
     def cost(tile: TileShape) -> float:
         return round_up(filters, tile.width) * costs[tile]

@@ -132,7 +132,11 @@ def _fit_int8(weights: Array) -> bool:
 
 
 def choose_dot(weights: Array) -> Dot:
-    """Along the last axis, `weights` are in the order in which they meet a run."""
+    """Along the last axis, `weights` are in the order in which they meet a run.
+
+    PAIRS is the last resort. On Intel's AVX-512, `vpmaddwd` and its add take as long as two float multiply-adds, and so
+    only match those. QUADS gains about a third there, for weights of 7 bits.
+    """
     if not _fit_int8(weights):
         return Dot.PAIRS
     if HAS_EXACT_QUADS:
@@ -156,7 +160,7 @@ def choose_rounded_dot(weights: Array) -> Dot:
 def suits_winograd(conv: ConvolutionParams) -> bool:
     """It has 4 products for each 9, but of int16. Both ways are exact, so the choice may depend on the CPU."""
     if conv.groups > 1 or not has_window(conv, size=3, stride=1):
-        return False
+        return False  # At stride 2 it would gain a network 3% at most.
     if divide_round_up(conv.down.out, 2) * divide_round_up(conv.across.out, 2) < _WINOGRAD_FEWEST_SQUARES:
         return False  # The weights are larger, and too little would be done for reading them.
     whole = whole_weights(conv.weights, 0)

@@ -71,7 +71,7 @@ def _prepare(p: PictureParams, node: Node, context: Context) -> NativeFunction:
     numbers = numbers.reshape(down_taps.positions.shape)
     row_starts = np.add.outer(np.arange(images) * height, needed_rows).ravel() * 3 * width
     source = pictures.Source(
-        pixels=f.input(0),
+        pixels=f.input("pixels"),
         starts=table(row_starts, np.int64),
         rows=len(needed_rows),
         images=images,

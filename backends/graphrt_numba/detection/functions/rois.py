@@ -39,7 +39,7 @@ def _pool(p: RoiParams, node: Node, context: Context, channels_last: bool = Fals
     if not work.items:
         return f
     if binning.kind == BinKind.POSITION_SENSITIVE:
-        x = rois.Map(f.input(0), *maps[0].sizes)
+        x = rois.Map(f.input("features"), *maps[0].sizes)
         f.add(rois.pool_position_sensitive(work, binning, p.levels[0].scale, f.output(), x, boxes))
         return f
 

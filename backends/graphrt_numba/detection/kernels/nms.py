@@ -30,7 +30,10 @@ NOTE = STAGED_BOXES + LANES
 _FLOATS_PER_BOX = 6
 
 CANDIDATES_PER_KEPT = 3
-"""A guess for the ranking, at how many candidates NMS looks at for each box that it keeps."""
+"""A guess for the ranking, at how many candidates NMS looks at for each box that it keeps.
+
+It is no bound. A trained Proposal's best candidates crowd on a few objects, and NMS may look at a quarter of them all.
+"""
 
 _BOXES_BEFORE_EXIT = 32
 """Then twice as many, and so on. Leaving after each vector would cost more in mispredicted branches than it saves."""

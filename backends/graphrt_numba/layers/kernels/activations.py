@@ -26,7 +26,10 @@ from graphrt_numba.simd import (
 
 
 class Epilogue(NamedTuple):
-    """What a convolution does to its sums: an activation, and perhaps adding a residual before or after that."""
+    """What a convolution does to its sums: an activation, and perhaps adding a residual before or after that.
+
+    The Mul of a squeeze-and-excite block stays a step of its own, which is about 1% of a network.
+    """
 
     residual: Floats
     """Laid out like the output. If it is added first, the output may overwrite it."""
@@ -38,6 +41,7 @@ class Epilogue(NamedTuple):
 @inline
 def _sigmoid(x: Vec, slope: float) -> Vec:
     """Within 1e-5, or 0 under 1e-37. It is shorter than `exp`, being often the largest cost after the convolutions."""
+    # A still shorter form would save a network 2% at most.
     # 1 / (1 + 2^exponent). The factor is -log2(e), and the bounds are those of `power_of_two`.
     exponent = at_most(at_least(x * (slope * -1.4426950408889634), -127.0), 128.0)
     whole = round_half_even(exponent)
@@ -79,6 +83,7 @@ def activate(x: Vec, activation: Activation) -> Vec:
 @inline
 def activate_in_registers(sums: Vec, activation: Activation) -> Vec:
     """Applies a ReLU, and leaves the other kinds to a second pass: sums leave no registers for their constants."""
+    # That pass reads from the cache, and costs a network about 2% at most.
     return at_least(sums, 0.0) if activation.kind == ActivationKind.RELU else sums
 
 

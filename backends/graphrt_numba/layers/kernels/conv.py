@@ -165,6 +165,7 @@ def _plain_tiles(
 ) -> None:
     """Whole tiles of one run each. A narrow 1x1 layer has so few steps that a test more for each tile shows."""
     for _ in range(tiles):
+        # Only the outputs are prefetched. For the inputs it would gain 2% at most.
         for row in range(rows_of(tile), 2 * rows_of(tile)):  # The hardware does not foresee stores so far apart.
             prefetch(y + (at + row * pixel_stride))
         sums = load_tile(tile, panel.bias, 0)

@@ -4,6 +4,8 @@ A dot-product instruction adds neighbouring bytes, which here are different chan
 sums exactly, and a multiply-add of floats is one instruction on every CPU. So the input is *staged* as floats, each
 level once, and the float kernel's step does the rest. The map goes in *strips* of columns, so that the few rows under a
 window stay in the first-level cache.
+
+As its arithmetic is the float kernel's, such a layer gains from 8 bits only by moving less memory.
 """
 
 from typing import NamedTuple
