@@ -10,7 +10,7 @@ from importlib.metadata import entry_points
 from typing import TypeAlias
 
 from graphrt.errors import Error
-from graphrt.formats.families import darknet, rt_detr, tflite_ssd, torchvision, transformers, ultralytics
+from graphrt.formats.families import converted, darknet, rt_detr, tflite_ssd, torchvision, transformers, ultralytics
 from graphrt.formats.families.sections import TODO, Sections
 from graphrt.formats.network import Network
 
@@ -18,6 +18,7 @@ ENTRY_POINT_GROUP = "graphrt.recognisers"
 
 Recogniser: TypeAlias = Callable[[Network], Sections | None]
 _BUILT_IN = (
+    converted.recognise,
     tflite_ssd.recognise,
     ultralytics.recognise,
     darknet.recognise,

@@ -41,7 +41,7 @@ class _Geometry(NamedTuple):
 
 def decode_head(op: Head, node: Node) -> Sequence[Tensor]:
     levels = op.levels(node.operands)
-    tensors = _as_floats(op, node.operands)
+    tensors = [_held_to_its_size(x) for x in _as_floats(op, node.operands)]
     rules = head_rules(op, classes=0)  # Their number is read from the tensors, where it may be open.
     by_level = [_fields_of_level(op, level, tensors) for level in levels]
     fields = {name: _joined([level[name] for level in by_level]) for name in by_level[0]}
@@ -74,6 +74,13 @@ def _as_floats(op: Head, tensors: Sequence[Tensor]) -> list[Tensor]:
             x = call(ops.DequantizeLinear(), x, Constant(scale), Constant(zero_point, x.dtype))
         floats.append(x)
     return floats
+
+
+def _held_to_its_size(x: Tensor) -> Tensor:
+    """A fixed size goes into the constants for the grid. So a file that is later given another size must fail."""
+    if x.rank < 3 or all(not isinstance(size, int) for size in x.shape[1:]):
+        return x
+    return reshape(x, 0, *(size if isinstance(size, int) else 0 for size in x.shape[1:]))  # 0 keeps a size.
 
 
 def _joined(levels: Sequence[Tensor]) -> Tensor:

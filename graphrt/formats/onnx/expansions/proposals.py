@@ -1,5 +1,6 @@
 """GenerateProposals, image by image. A candidate is known by its number, which is `cell * anchors + anchor`."""
 
+import math
 from collections.abc import Sequence
 
 from graphrt import ops
@@ -24,10 +25,12 @@ def generate_proposals(op: ops.GenerateProposals, node: Node) -> Sequence[Tensor
     im_info = node.input("im_info") or Constant(fixed_info)  # type: ignore[arg-type]
     infos = reshape(im_info, -1, im_info.sizes[-1])
 
+    # Not -1: the anchors are for this map's size, so a file that is given another size must fail.
+    candidate_count = math.prod(scores.sizes[1:])
     rois = []
     roi_scores = []
     for image in range(scores.sizes[0]):
-        all_scores = reshape(gather(scores, image), -1)
+        all_scores = reshape(gather(scores, image), candidate_count)
         best_scores, best = call_all(ops.TopK(axis=0), all_scores, ints(min(params.pre_nms_topn, *all_scores.sizes)))
         moves = gather(reshape(gather(deltas, image), -1, 4), best)
         if variances := node.input("variances"):
