@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
 from typing import Any
 
 import click
 
 import graphrt
+from graphrt.cli.mistakes import noticing_a_late_model
 from graphrt.cli.options import imgsz_option, pairs, threads_option, with_options
 from graphrt.cli.reporting import command
 
@@ -58,18 +61,21 @@ class ModelChoice:
     max_det: int | None = None
     labels: str | None = None
     tile: int | None = None
+    files_read: list[Path] = field(default_factory=list)
+    """Those of the model and its labels, once it is loaded. No output may replace one."""
 
     def graph(self) -> graphrt.Graph:
         if self.classes is not None or self.labels or self.tile:
             raise click.UsageError("--classes, --labels and --tile are for pictures")
-        return graphrt.load(
-            self.model,
-            self.weights,
-            inputs=self.cut_inputs.split(",") if self.cut_inputs else None,
-            outputs=self.cut_outputs.split(",") if self.cut_outputs else None,
-            parameters=self._parameters(),
-            imgsz=self.imgsz,
-        )
+        with self._noting_files():
+            return graphrt.load(
+                self.model,
+                self.weights,
+                inputs=self.cut_inputs.split(",") if self.cut_inputs else None,
+                outputs=self.cut_outputs.split(",") if self.cut_outputs else None,
+                parameters=self.parameters(),
+                imgsz=self.imgsz,
+            )
 
     def compiled(self, graph: graphrt.Graph | None = None) -> graphrt.Model:
         return graphrt.compile(graph or self.graph(), **self._compile_options())
@@ -78,37 +84,38 @@ class ModelChoice:
         """`one_thread` is the default for a cluster's workers, which run a picture on each core."""
         if self.cut_inputs or self.cut_outputs:
             raise click.UsageError("a graph that is cut takes tensors, not pictures")
-        parameters = self._parameters()
+        parameters = self.parameters()
         if self.max_det is not None:
             del parameters["max_det"]  # A detector has this limit even if its file declares no such parameter.
         options = self._compile_options()
         if one_thread and self.threads is None:
             options["threads"] = 1
-        return graphrt.Detector(
-            self.model,
-            self.weights,
-            classes=None if self.classes is None else [name.strip() for name in self.classes.split(",")],
-            max_det=self.max_det,
-            labels=self.labels,
-            parameters=parameters,
-            imgsz=self.imgsz,
-            tile=self.tile,
-            **options,
-        )
+        with self._noting_files():
+            return graphrt.Detector(
+                self.model,
+                self.weights,
+                classes=None if self.classes is None else [name.strip() for name in self.classes.split(",")],
+                max_det=self.max_det,
+                labels=self.labels,
+                parameters=parameters,
+                imgsz=self.imgsz,
+                tile=self.tile,
+                **options,
+            )
 
     def with_default(self, name: str, value: float) -> ModelChoice:
         """With a parameter set, if the model has it and the user has not set it."""
         from graphrt.formats import parameter_names
 
-        if name in self._parameters() or name not in parameter_names(self.model):
+        if name in self.parameters() or name not in parameter_names(self.model):
             return self
         return replace(self, settings=(*self.settings, f"{name}={value}"))
 
     def detection_options(self) -> dict[str, object]:
         """What decides the detections, beside the model and its labels."""
-        return {"classes": self.classes, "parameters": self._parameters(), "tile": self.tile}
+        return {"classes": self.classes, "parameters": self.parameters(), "tile": self.tile}
 
-    def _parameters(self) -> dict[str, object]:
+    def parameters(self) -> dict[str, object]:
         values = {}
         for name, text in pairs("--set", self.settings, "NAME=VALUE").items():
             from graphrt.formats.yaml_document import read_value
@@ -116,6 +123,14 @@ class ModelChoice:
             values[name] = read_value(text)
         shortcuts = {"conf": self.conf, "iou": self.iou, "max_det": self.max_det}
         return values | {name: value for name, value in shortcuts.items() if value is not None}
+
+    @contextmanager
+    def _noting_files(self) -> Iterator[None]:
+        from graphrt.formats.files import noting_reads
+
+        with noting_reads() as paths:
+            yield
+        self.files_read.extend(paths)
 
     def _compile_options(self) -> dict[str, Any]:
         return {
@@ -136,7 +151,9 @@ def graph_command(function: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(function)
     def choosing(**values: Any) -> None:
-        chosen = {field.name: values.pop(field.name) for field in fields(ModelChoice) if field.name in values}
-        function(ModelChoice(**chosen), **values)
+        names = [each.name for each in fields(ModelChoice) if each.name in values]
+        choice = ModelChoice(**{name: values.pop(name) for name in names})
+        with noticing_a_late_model(choice.model):
+            function(choice, **values)
 
     return with_options(command(choosing), _GRAPH_OPTIONS)

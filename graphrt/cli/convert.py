@@ -1,13 +1,17 @@
 """`graphrt convert`."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
+import graphrt
 from graphrt.cli.choice import ModelChoice, graph_command
 from graphrt.cli.help import CommandWithHeadings
 from graphrt.cli.options import read_shapes, shape_option
-from graphrt.cli.reporting import say_written
+from graphrt.cli.outputs import say_written
 from graphrt.errors import Error
 
 
@@ -22,9 +26,10 @@ def convert(choice: ModelChoice, target: Path | None, output: Path | None, shape
     MODEL is a file or a zoo name. TARGET is a .yaml file, whose weights go to a .safetensors file, or an .onnx file.
 
     With --shape, all inputs get fixed sizes. A detector is written with its head and NMS, at the thresholds given
-    here. The result takes tensors: how pictures are prepared is not part of the graph.
+    here. How its pictures are prepared is no part of the graph, but an .onnx file has it in its metadata.
     """
-    from graphrt.formats.files import noting_reads
+    from graphrt.formats.files import make_folder
+    from graphrt.formats.foreign import YAML_SUFFIXES
     from graphrt.formats.saving import check_overwrites, save
     from graphrt.passes.cut import with_shapes
     from graphrt.runtime.feeds import resolve_shapes
@@ -34,17 +39,29 @@ def convert(choice: ModelChoice, target: Path | None, output: Path | None, shape
         raise click.UsageError("name one file to write, such as model.yaml or model.onnx")
     if file.exists() and Path(choice.model).exists() and file.samefile(choice.model):
         raise click.UsageError(f"{file} is the model itself")
-    with noting_reads() as sources:
-        graph = choice.graph()
-    check_overwrites(file, sources)
+    graph = choice.graph()
+    check_overwrites(file, choice.files_read)
+    size: Sequence[int] | None = choice.imgsz
     if shapes:
         graph = with_shapes(graph, resolve_shapes(graph.inputs, read_shapes(shapes)))
+        size = _picture_size(graph) or size
     is_whole = not (choice.cut_inputs or choice.cut_outputs)
-    save(graph, file, _metadata(choice, file) if is_whole else {})
+    metadata = _metadata(choice, file, size) if is_whole else {}
+    make_folder(file.parent)
+    save(graph, file, metadata)
     say_written(file)
+    if file.suffix.lower() in YAML_SUFFIXES and not metadata:
+        click.echo("It holds the graph alone, so it takes tensors and not pictures", err=True)
 
 
-def _metadata(choice: ModelChoice, target: Path) -> dict[str, str]:
+def _picture_size(graph: graphrt.Graph) -> Sequence[int] | None:
+    from graphrt.formats.fitting import declared_size, layout_of, picture_input
+
+    picture = picture_input(graph)
+    return declared_size(picture, layout_of(picture)) if picture else None
+
+
+def _metadata(choice: ModelChoice, target: Path, size: Sequence[int] | None) -> dict[str, str]:
     from graphrt.detect.saving import notes_for_onnx
     from graphrt.detect.yaml_description import describe
     from graphrt.formats import zoo
@@ -56,8 +73,8 @@ def _metadata(choice: ModelChoice, target: Path) -> dict[str, str]:
     weights = Path(choice.weights) if choice.weights else None
     if not is_detector_file(source) or target.suffix.lower() in YAML_SUFFIXES:
         return carried_metadata(source, weights)
-    file = GraphFile(source, weights, choice.imgsz)
     try:
+        file = GraphFile(source, weights, size)
         return notes_for_onnx(file, describe(file, None, has_backbone=False))
     except Error as error:  # Its graph is sound, and that is what was asked for.
         click.echo(f"The file gets no metadata: {error}", err=True)

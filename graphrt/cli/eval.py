@@ -10,8 +10,9 @@ import click
 from graphrt.cli.choice import ModelChoice, model_command
 from graphrt.cli.help import CommandWithHeadings
 from graphrt.cli.options import json_option
+from graphrt.cli.outputs import prepare_output, say_written
 from graphrt.cli.pictures import picture_job, picture_options
-from graphrt.cli.reporting import INPUT_FAILED, say_written
+from graphrt.cli.reporting import INPUT_FAILED
 from graphrt.text import table
 
 _USUAL_THRESHOLD = 0.001
@@ -73,9 +74,13 @@ def evaluate(
 
     if pictures and annotations.is_dir():  # They were given the other way round.
         annotations, pictures = pictures, annotations
+    if annotations.is_dir():
+        raise click.UsageError(f"{annotations} is a folder; also name the COCO .json file with the annotations")
     if output and output.exists() and annotations.exists() and output.samefile(annotations):
         raise click.UsageError("--output would overwrite the annotations")
     detector = choice.with_default("conf", _USUAL_THRESHOLD).detector(one_thread=bool(cluster))
+    if output:
+        prepare_output(output, keep=choice.files_read)
     evaluation = Evaluation(annotations, pictures, contents_of(detector), metrics=metrics, sigmas=sigmas)
     records_masks = "segm" in evaluation.metrics
     with picture_job(detector, evaluation.sources, cluster, prints_results=False, records_masks=records_masks) as job:

@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 
 from graphrt.cli.options import imgsz_option
-from graphrt.cli.reporting import command, say_written
+from graphrt.cli.outputs import say_written
+from graphrt.cli.reporting import command
 
 
 @click.command()

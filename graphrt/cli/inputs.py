@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ import click
 
 import graphrt
 from graphrt.cli.choice import ModelChoice
+from graphrt.cli.mistakes import suggesting_the_shape_option
 from graphrt.cli.options import read_shapes
 from graphrt.detect.addresses import is_address, without_secrets
 
@@ -59,7 +61,12 @@ def with_made_up_inputs(model: graphrt.Model, given: dict[str, Array], shapes: t
 
     declared = model.graph.inputs
     rng = np.random.default_rng(0)
-    sizes = resolve_shapes(declared, read_shapes(shapes) | {name: list(x.shape) for name, x in given.items()})
+    known = read_shapes(shapes)
+    for name, array in given.items():
+        if known.setdefault(name, list(array.shape)) != list(array.shape):
+            raise click.UsageError(f"--shape makes {name!r} {known[name]}, but it is given as {list(array.shape)}")
+    with nullcontext() if given else suggesting_the_shape_option():
+        sizes = resolve_shapes(declared, known)
     made = {
         name: rng.random(sizes[name]) + 0.5 if x.dtype.kind == "f" else np.ones(sizes[name], x.dtype)
         for name, x in declared.items()

@@ -11,9 +11,9 @@ import click
 
 from graphrt.cli.choice import ModelChoice, model_command
 from graphrt.cli.help import CommandWithHeadings
+from graphrt.cli.mistakes import suggesting_the_shape_option
 from graphrt.cli.options import json_option, read_shapes, shape_option
-from graphrt.cli.reporting import say_written
-from graphrt.errors import InputError
+from graphrt.cli.outputs import say_written
 from graphrt.text import printable, table
 
 if TYPE_CHECKING:
@@ -49,10 +49,8 @@ def inspect(
 
     sizes = read_shapes(shapes)
     model = choice.compiled()
-    try:
+    with suggesting_the_shape_option():
         plan = model.plan(sizes)
-    except InputError as error:
-        raise click.UsageError(f"{error}; give shapes as --shape NAME=1x3x480x640") from None
     if graph:
         diagrams.write_graph(plan, graph)
         say_written(graph)

@@ -6,6 +6,13 @@ from typing import Any
 
 import click
 
+
+class _Count(click.IntRange):
+    name = "whole number"  # Click's own name for it, in messages, is "integer range".
+
+
+COUNT = _Count(min=1)
+
 shape_option = click.option("--shape", "shapes", multiple=True, metavar="NAME=1x3x480x640", help="An input's shape.")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -14,9 +21,7 @@ labels_option = click.option(
     "--labels", metavar="FILE", help="The classes' names, one a line, in place of the model's."
 )
 
-threads_option = click.option(
-    "--threads", type=click.IntRange(min=1), metavar="N", help="By default, one for each available core."
-)
+threads_option = click.option("--threads", type=COUNT, metavar="N", help="By default, one for each available core.")
 
 
 def _read_imgsz(context: click.Context, option: click.Parameter, text: str | None) -> tuple[int, int] | None:

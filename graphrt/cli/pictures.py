@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING
 import click
 
 import graphrt
-from graphrt.cli.options import labels_option, with_options
-from graphrt.cli.reporting import report, say_written
+from graphrt.cli.options import COUNT, labels_option, with_options
+from graphrt.cli.outputs import say_written
+from graphrt.cli.reporting import report
 from graphrt.text import printable
 
 if TYPE_CHECKING:
@@ -26,11 +27,9 @@ if TYPE_CHECKING:
 
 _OPTIONS = (
     click.option("--classes", metavar="A,B", help="Report only these classes, by name or number."),
-    click.option("--max-det", type=click.IntRange(min=1), metavar="N", help="The most detections in a picture."),
+    click.option("--max-det", type=COUNT, metavar="N", help="The most detections in a picture."),
     labels_option,
-    click.option(
-        "--tile", type=click.IntRange(min=1), metavar="PIXELS", help="Also search overlapping tiles this large."
-    ),
+    click.option("--tile", type=COUNT, metavar="PIXELS", help="Also search overlapping tiles this large."),
     click.option("--cluster", metavar="tcp://HOST:PORT", help="Run on the workers of this Dask scheduler."),
 )
 

@@ -8,8 +8,8 @@ import click
 from graphrt.cli.choice import ModelChoice, model_command
 from graphrt.cli.help import CommandWithHeadings
 from graphrt.cli.inputs import read_inputs, with_made_up_inputs
-from graphrt.cli.options import json_option, shape_option
-from graphrt.cli.reporting import say_written
+from graphrt.cli.options import COUNT, json_option, shape_option
+from graphrt.cli.outputs import prepare_output, say_written
 from graphrt.text import printable, table
 
 
@@ -19,7 +19,7 @@ from graphrt.text import printable, table
 @shape_option
 @click.option(
     "--runs",
-    type=click.IntRange(min=1),
+    type=COUNT,
     default=20,
     show_default=True,
     metavar="N",
@@ -36,10 +36,12 @@ def profile(
 
     MODEL, a file or a zoo name, runs on the given tensors or picture. Inputs that are left out are made up.
     """
-    from graphrt.formats.files import replacing
+    from graphrt.formats.files import write_bytes
     from graphrt.measure import chrome_trace, peak_gflops, profile_steps
 
     model = choice.compiled()
+    if trace:
+        prepare_output(trace, keep=choice.files_read)
     inputs = with_made_up_inputs(model, read_inputs(choice, model, sources), shapes)
     steps = profile_steps(model, inputs, runs)
     plan = model.plan({name: x.shape for name, x in inputs.items()})
@@ -48,8 +50,7 @@ def profile(
     # The peak is the CPU's, and says nothing of a device.
     shares = [step.gflops / peak if planned.owner.memory is None else None for step, planned in zip(steps, plan.steps)]
     if trace:
-        with replacing(trace) as temporary:
-            temporary.write_text(json.dumps(chrome_trace(steps)), encoding="utf-8")
+        write_bytes(trace, json.dumps(chrome_trace(steps)).encode())
         say_written(trace)
     if as_json:
         records = [{**step._asdict(), "share_of_peak": share} for step, share in zip(steps, shares)]

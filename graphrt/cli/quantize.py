@@ -10,7 +10,8 @@ import graphrt
 from graphrt.cli.choice import ModelChoice, graph_command
 from graphrt.cli.help import CommandWithHeadings
 from graphrt.cli.options import json_option, labels_option, threads_option
-from graphrt.cli.reporting import INPUT_FAILED, report, say_written
+from graphrt.cli.outputs import say_written
+from graphrt.cli.reporting import INPUT_FAILED, report
 
 
 @click.command(cls=CommandWithHeadings)
@@ -47,7 +48,7 @@ def quantize(choice: ModelChoice, pictures: tuple[str, ...], output: Path, agree
             output,
             weights=choice.weights,
             agreement=agreement,
-            parameters=choice._parameters(),
+            parameters=choice.parameters(),
             labels=choice.labels,
             imgsz=choice.imgsz,
             threads=choice.threads,

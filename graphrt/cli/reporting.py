@@ -10,7 +10,6 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import Any
 
 import click
@@ -117,14 +116,6 @@ def stopping_gently(stop: threading.Event) -> Iterator[None]:
     if received:
         click.echo("Interrupted.", err=True)
         sys.exit(_SIGNALLED + received[0])
-
-
-def say_written(path: Path) -> None:
-    """On stderr, since programs may parse stdout. A pipe or a device is no place where one could look afterwards."""
-    from graphrt.formats.files import is_stream
-
-    if not is_stream(path):
-        click.echo(printable(f"Wrote {path}"), sys.stderr)
 
 
 def report(error: Exception) -> None:

@@ -17,8 +17,11 @@ import click
 from graphrt.cli.choice import ModelChoice, model_command
 from graphrt.cli.help import CommandWithHeadings
 from graphrt.cli.inputs import is_tensor_file, read_inputs
+from graphrt.cli.mistakes import refuse_settings
+from graphrt.cli.options import COUNT
+from graphrt.cli.outputs import prepare_output, say_written
 from graphrt.cli.pictures import picture_job, picture_options
-from graphrt.cli.reporting import INPUT_FAILED, say_written, stopping_gently
+from graphrt.cli.reporting import INPUT_FAILED, stopping_gently
 from graphrt.text import printable
 
 if TYPE_CHECKING:
@@ -28,6 +31,7 @@ if TYPE_CHECKING:
 
 _FORMATS = {".txt": "table", ".jsonl": "jsonl", ".json": "coco", ".csv": "csv"}
 _FORMAT_NAMES = [*_FORMATS.values(), "yolo"]
+_NO_SOURCE = "no SOURCE is given: name pictures, a folder or a video after the model"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +63,11 @@ class _JobOptions:
         return {"draw": draw, "track": self.track, "vid_stride": self.vid_stride}
 
 
+def _read_output(context: click.Context, option: click.Parameter, name: str | None) -> Path | None:
+    """None is the standard output, which `-` names too."""
+    return None if name is None or name == "-" else Path(name)
+
+
 def _check_timeout(context: click.Context, option: click.Parameter, seconds: float) -> float:
     if not seconds > 0:
         raise click.BadParameter("expected a number of seconds above 0, or inf")
@@ -71,7 +80,8 @@ def _check_timeout(context: click.Context, option: click.Parameter, seconds: flo
 @click.option(
     "-o",
     "--output",
-    type=click.Path(path_type=Path),
+    type=click.Path(),
+    callback=_read_output,
     help="A .jsonl, .json, .csv or .txt file for the detections, or an .npz file for tensors. By default, stdout.",
 )
 @click.option(
@@ -90,7 +100,7 @@ def _check_timeout(context: click.Context, option: click.Parameter, seconds: flo
 @click.option("--font", type=click.Path(path_type=Path), metavar="FILE", help="A font for the labels in drawings.")
 @click.option("--resume", is_flag=True, help="Go on with the job that was writing --output.")
 @click.option("--track", is_flag=True, help="Give each object an id that it keeps from frame to frame.")
-@click.option("--vid-stride", type=click.IntRange(min=1), default=1, metavar="N", help="Run only every Nth frame.")
+@click.option("--vid-stride", type=COUNT, default=1, metavar="N", help="Run only every Nth frame.")
 @click.option(
     "--timeout",
     type=float,
@@ -119,6 +129,8 @@ def run(choice: ModelChoice, sources: tuple[str, ...], tensors: str | None, **va
     output = options.output
     if options.font and not options.draw:
         raise click.UsageError("--font is for the labels in drawings; give --draw")
+    if not sources and options.for_detections():
+        raise click.UsageError(_NO_SOURCE)
     are_tensors = [is_tensor_file(source) for source in sources]
     if all(are_tensors) or tensors:
         if flags := options.for_detections():
@@ -136,7 +148,10 @@ def _implied_format(output: Path | None) -> str:
     if output is None:
         return "table"
     if output.suffix.lower() not in _FORMATS:
-        raise click.UsageError(f"cannot tell the format from the name {output}; give --format")
+        raise click.UsageError(
+            f"cannot tell the format from the name {output}; end it in one of {', '.join(_FORMATS)}, or give --format."
+            " For pictures with the detections drawn, give --draw FOLDER"
+        )
     return _FORMATS[output.suffix.lower()]
 
 
@@ -144,10 +159,12 @@ def _run_pictures(choice: ModelChoice, names: Sequence[str], options: _JobOption
     from graphrt.detect.reader import Reader
     from graphrt.detect.sources import find_sources
     from graphrt.jobs.contents import contents_of
+    from graphrt.jobs.names import refuse_to_overwrite
     from graphrt.jobs.saving import save, write
     from graphrt.jobs.settings import job_settings
     from graphrt.jobs.writers import holds_masks, warn_of_what_is_left_out
 
+    refuse_settings([choice.model, *names])
     form = options.form or _implied_format(options.output)
     font_bytes = None
     if options.font:
@@ -155,6 +172,8 @@ def _run_pictures(choice: ModelChoice, names: Sequence[str], options: _JobOption
 
         font_bytes = read_font(options.font)
     detector = choice.detector(one_thread=bool(options.cluster))
+    if options.output:
+        refuse_to_overwrite(choice.files_read, [options.output])
     contents = contents_of(detector, is_tracked=options.track)
     warn_of_what_is_left_out(form, contents)
     sources = find_sources(names, avoid=[options.draw] if options.draw else [], live=True)
@@ -201,6 +220,11 @@ def _run_tensors(choice: ModelChoice, sources: Sequence[str], tensors: str | Non
     from graphrt.formats.tensor_files import write_tensors
 
     model = choice.compiled()
+    if not sources and model.graph.inputs:
+        wanted = ", ".join(f"{name!r} ({tensor})" for name, tensor in model.graph.inputs.items())
+        raise click.UsageError(f"{_NO_SOURCE}, or an .npz file with the missing input {wanted}")
+    if output:
+        prepare_output(output, keep=choice.files_read)
     names = _matching_tensors(model.graph, tensors.split(",")) if tensors else None
     outputs = model.run(read_inputs(choice, model, sources), names)
     if output:

@@ -70,7 +70,7 @@ def test_a_label_stays_text_in_the_table(folder):
         (["run", "d.yaml", "photos", "--conf", "0.5"], 2, "unknown parameter 'conf'"),
         (["run", "d.yaml", "photos", "boxes.npy"], 2, "do not go with pictures"),
         (["run", "d.yaml", "photos", "--backend", "cuda"], 2, "unknown backend 'cuda'"),
-        (["run", CASE / "graph.yaml", CASE / "inputs.npz", "-o", "no/out.npz"], 2, "no/out.npz: cannot write"),
+        (["run", CASE / "graph.yaml", CASE / "inputs.npz", "-o", "d.yaml/out.npz"], 2, "cannot make the folder"),
         (["run", CASE / "graph.yaml", "boxes.npy", "im_info=zeros.npy"], 1, "im_info of image 0"),
         (["inspect", "rpn_proposal", "--shape", "scores=1x2"], 2, "expected [N, 18, H, W]"),
         (["inspect", "rpn_proposal", "--set", "proposals=0"], 2, "'post_nms_topn' is 0"),
