@@ -1,4 +1,8 @@
-"""Installs graphrt from a wheel, or from this repository's git URL, and runs the README's job outside the checkout."""
+"""Installs graphrt into a new venv, and runs the README's job there, outside the checkout.
+
+With --extras, each extra is then checked alone. Its job must fail and name an install command. That command is run as
+it was printed, after which the job must give the right result.
+"""
 
 import argparse
 import os
@@ -9,15 +13,17 @@ import sys
 import tempfile
 import tomllib
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from extra_jobs import CODES, JOBS, Installation, JobError, expect
+from public_api import extras
+
 _ROOT = Path(__file__).resolve().parents[1]
-_CODES_IN_THE_SAMPLE = 3
-_EXTRAS_FOR_DEVELOPERS = {"test", "lint"}
 
 
 def _wheel(folder: Path) -> Path:
@@ -34,16 +40,11 @@ def _project() -> dict[str, Any]:
     return tomllib.loads((_ROOT / "pyproject.toml").read_text())["project"]
 
 
-def _extras() -> list[str]:
-    """Those that users install."""
-    return [name for name in _project()["optional-dependencies"] if name not in _EXTRAS_FOR_DEVELOPERS]
-
-
 def _dependencies() -> list[Requirement]:
     """With those of the extras."""
     project = _project()
     lines = list(project["dependencies"])
-    for extra in _extras():
+    for extra in extras():
         lines += project["optional-dependencies"][extra]
     return [Requirement(line) for line in lines]
 
@@ -59,54 +60,109 @@ def _lowest_versions() -> str:
     return "".join(pins)
 
 
-def _installed_versions(programs: Path) -> str:
-    """Of Python and of graphrt's own dependencies."""
-    python = subprocess.check_output([programs / "python", "--version"], text=True).strip()
-    wanted = {canonicalize_name(requirement.name) for requirement in _dependencies()}
-    installed = subprocess.check_output([programs / "pip", "list", "--format=freeze"], text=True).split()
-    return ", ".join([python, *(pin for pin in installed if canonicalize_name(pin.partition("==")[0]) in wanted)])
+def _versions(installation: Installation, requirements: list[str]) -> str:
+    """Those that are installed."""
+    wanted = {canonicalize_name(Requirement(line).name) for line in requirements}
+    pins = installation.run(installation.python, "-m", "pip", "list", "--format=freeze").stdout.split()
+    return ", ".join(pin for pin in pins if canonicalize_name(pin.partition("==")[0]) in wanted)
 
 
-def _run_job(programs: Path, folder: Path, environment: dict[str, str], has_numba: bool) -> None:
+def _install(python: str, source: str, folder: Path, pip_options: list[str]) -> Installation:
+    subprocess.run([python, "-m", "venv", folder / "venv"], check=True)
+    if source == "wheel":
+        what = [_wheel(folder)]
+    elif source == "git":
+        what = [f"git+{_ROOT.as_uri()}"]
+    else:
+        what = ["--editable", _ROOT]
+    bare = Installation(folder / "venv/bin/python", folder)
+    bare.run(bare.python, "-m", "pip", "install", *what, *pip_options)
+    return bare
+
+
+def _check_readme_job(bare: Installation, has_numba: bool) -> None:
     command = re.search(r"\.venv/bin/graphrt (run .*)", (_ROOT / "README.md").read_text())
     if command is None:
         sys.exit("the README has no job")
-    job = subprocess.run(
-        [programs / "graphrt", *shlex.split(command[1])], cwd=folder, env=environment, capture_output=True, text=True
-    )
-    found_all = job.stdout.count("qr_code") == _CODES_IN_THE_SAMPLE and (folder / "drawn/qr_scene.png").is_file()
+    job = bare.run(bare.python.with_name("graphrt"), *shlex.split(command[1]))
+    expect(re.findall("qr_code", job.stdout), CODES)
+    expect([path.name for path in bare.folder.glob("drawn/*")], ["qr_scene.png"])
     # The right boxes alone would not show that the kernels compile, as NumPy takes over when they do not.
-    warnings_expected = 0 if has_numba else 1
-    if job.returncode or not found_all or job.stderr.count("Running on NumPy") != warnings_expected:
-        sys.exit(f"the README's job gave status {job.returncode} and:\n{job.stdout}{job.stderr}")
+    expect(re.findall("Running on NumPy", job.stderr), [] if has_numba else ["Running on NumPy"])
+
+
+def _layer_over(bare: Installation, folder: Path) -> Installation:
+    """A venv that sees the bare one's packages, and keeps to itself what is installed in it."""
+    bare.run(bare.python, "-m", "venv", "--without-pip", folder / "venv")
+    (below,) = bare.folder.glob("venv/lib/*/site-packages")
+    (own,) = folder.glob("venv/lib/*/site-packages")
+    (own / "bare.pth").write_text(f"import site; site.addsitedir({str(below)!r})\n")
+    return Installation(folder / "venv/bin/python", folder)
+
+
+def _install_command(extra: str, installation: Installation) -> list[str]:
+    """The one that the extra's job names as it fails."""
+    try:
+        JOBS[extra](installation)
+    except JobError as error:
+        if command := re.search(rf"install it with: (.*graphrt\[{extra}\].*)", str(error)):
+            return shlex.split(command[1])
+        raise
+    raise JobError("its job ran without it")
+
+
+def _check_extra(extra: str, bare: Installation, pip_options: list[str]) -> bool:
+    installation = _layer_over(bare, bare.folder / extra)
+    try:
+        installation.run(*_install_command(extra, installation), *pip_options)
+        JOBS[extra](installation)
+    except JobError as error:
+        print(f"The extra {extra} fails: {error}", file=sys.stderr)
+        return False
+    print(f"The extra {extra} works, with {_versions(installation, _project()['optional-dependencies'][extra])}.")
+    return True
+
+
+def _parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source", choices=["wheel", "git", "clone"], help="git is this repository's last commit")
+    parser.add_argument("--extras", nargs="*", choices=extras(), help="check these extras too; by default all")
+    parser.add_argument("--lowest", action="store_true", help="install the lowest versions that pyproject.toml allows")
+    parser.add_argument("--python", default=sys.executable, metavar="PATH", help="the Python to install into")
+    parser.add_argument("--without-numba", action="store_true", help="as on a machine for which Numba has no wheel")
+    parser.add_argument("--jobs", type=int, default=1, metavar="N", help="check this many extras at once")
+    options = parser.parse_args()
+    options.extras = [] if options.extras is None else options.extras or extras()
+    return options
+
+
+def _check(options: argparse.Namespace, folder: Path) -> None:
+    pip_options = ["--quiet"]
+    if options.lowest:
+        (folder / "lowest.txt").write_text(_lowest_versions())
+        pip_options += ["--constraint", str(folder / "lowest.txt")]
+        os.environ["GRAPHRT_CACHE"] = str(folder / "cache")  # So that these versions compile the kernels.
+    bare = _install(options.python, options.source, folder, pip_options)
+    if options.without_numba:
+        bare.run(bare.python, "-m", "pip", "uninstall", "--yes", "numba", "llvmlite")
+    _check_readme_job(bare, has_numba=not options.without_numba)
+    python = bare.run(bare.python, "--version").stdout.strip()
+    versions = _versions(bare, _project()["dependencies"])
+    print(f"The README's job runs from the {options.source} install, with {python}, {versions}.")
+
+    with ThreadPoolExecutor(options.jobs) as pool:
+        outcomes = list(pool.map(lambda extra: _check_extra(extra, bare, pip_options), options.extras))
+    if not all(outcomes):
+        sys.exit(1)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("source", choices=["wheel", "git"])
-    parser.add_argument("--lowest", action="store_true", help="install the lowest versions that pyproject.toml allows")
-    parser.add_argument("--extras", action="store_true", help="install every extra that is meant for users")
-    parser.add_argument("--python", default=sys.executable, metavar="PATH", help="the Python to install into")
-    parser.add_argument("--without-numba", action="store_true", help="as on a machine for which Numba has no wheel")
-    options = parser.parse_args()
-
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        programs = folder / "venv/bin"
-        environment = os.environ | {"PYTHONPATH": ""}
-        subprocess.run([options.python, "-m", "venv", folder / "venv"], check=True)
-        address = _wheel(folder).as_uri() if options.source == "wheel" else f"git+{_ROOT.as_uri()}"
-        extras = ",".join(_extras()) if options.extras else ""
-        install = [programs / "pip", "install", "-q", f"graphrt[{extras}] @ {address}"]
-        if options.lowest:
-            (folder / "lowest.txt").write_text(_lowest_versions())
-            install += ["--constraint", folder / "lowest.txt"]
-            environment["GRAPHRT_CACHE"] = str(folder / "cache")  # So that these versions compile the kernels.
-        subprocess.run(install, check=True)
-        if options.without_numba:
-            subprocess.run([programs / "pip", "uninstall", "-q", "-y", "numba", "llvmlite"], check=True)
-        _run_job(programs, folder, environment, has_numba=not options.without_numba)
-        print(f"The README's job runs from the {options.source} install, with {_installed_versions(programs)}.")
+    options = _parse_options()
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            _check(options, Path(folder))
+        except JobError as error:
+            sys.exit(str(error))
 
 
 if __name__ == "__main__":
