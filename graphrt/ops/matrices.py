@@ -7,7 +7,7 @@ from graphrt.dims import Shape, broadcast, differ, show
 from graphrt.errors import GraphError
 from graphrt.op import Op
 from graphrt.ops._common import expect_broadcast
-from graphrt.tensor import Tensor, common_dtype, expect
+from graphrt.tensor import Tensor, common_dtype, expect, fits
 
 
 class Gemm(Op, onnx=True):
@@ -49,22 +49,21 @@ class Einsum(Op, onnx=True):
     equation: Annotated[str, "such as `bij,bjk->bik`"]
 
     def infer(self, *inputs: Tensor) -> Tensor:
+        wrong = GraphError(f"the equation {self.equation!r} does not fit the inputs")
+        if "*" in self.equation:
+            raise wrong
         # With `*` for the ellipsis, each character stands for some axes. `found` has their sizes.
         left, arrow, right = self.equation.replace(" ", "").replace("...", "*").partition("->")
         terms = left.split(",")
-        found: dict[str, Shape] = {"*": ()}
-        wrong = GraphError(f"the equation {self.equation!r} does not fit the inputs")
         if len(terms) != len(inputs) or not re.fullmatch("[a-zA-Z*,]*", left):
             raise wrong
+        found: dict[str, Shape] = {"*": ()}
         for term, tensor in zip(terms, inputs):
-            spare = tensor.rank - len(term.replace("*", ""))  # The axes that the ellipsis stands for.
-            if spare < 0 or term.count("*") > 1 or (spare and "*" not in term):
+            sizes = _sizes_by_letter(term, tensor.shape)
+            if sizes is None:
                 raise wrong
-            at = 0
-            for letter in term:
-                width = spare if letter == "*" else 1
-                found[letter] = broadcast(found.get(letter, ()), tensor.shape[at : at + width])
-                at += width
+            for letter, shape in sizes.items():
+                found[letter] = broadcast(found.get(letter, ()), shape)
         result = right
         if not arrow:
             unsummed = sorted(letter for letter in found if letter != "*" and left.count(letter) == 1)
@@ -72,3 +71,21 @@ class Einsum(Op, onnx=True):
         if not set(result) <= found.keys() or len(set(result)) < len(result):
             raise wrong
         return Tensor([size for letter in result for size in found[letter]], common_dtype(*inputs))
+
+
+def _sizes_by_letter(term: str, shape: Shape) -> dict[str, Shape] | None:
+    """For one input of an Einsum. None if the term does not fit its shape."""
+    spare = len(shape) - len(term.replace("*", ""))  # The axes that the ellipsis stands for.
+    if spare < 0 or term.count("*") > 1 or (spare and "*" not in term):
+        return None
+    sizes: dict[str, Shape] = {}
+    at = 0
+    for letter in term:
+        width = spare if letter == "*" else 1
+        own = shape[at : at + width]
+        earlier = sizes.get(letter, own)
+        if not fits(own, earlier):  # A letter that repeats takes a diagonal, and that does not broadcast.
+            return None
+        sizes[letter] = broadcast(earlier, own)
+        at += width
+    return sizes

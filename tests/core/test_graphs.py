@@ -57,6 +57,8 @@ def test_an_op_is_frozen():
         (lambda: ops.LRN(size=3)(Input("x", [4])), r"shape \[4\], expected \[N, C, ...\]"),
         (lambda: ops.InstanceNormalization()(Input("x", [1, 1]), [1.0], [0.0]), "rank of at least 3"),
         (lambda: ops.Trilu()(Input("x", [4])), r"shape \[4\], expected a matrix"),
+        (lambda: ops.Einsum(equation="ii->i")(Input("x", [10, 1])), "'ii->i' does not fit the inputs"),
+        (lambda: ops.Einsum(equation="*i->i")(Input("x", [3])), "does not fit the inputs"),
     ],
 )
 def test_a_wrong_node_is_refused_with_its_python_line(build, message):

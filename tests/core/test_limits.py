@@ -13,7 +13,7 @@ import pytest
 
 import graphrt
 from graphrt import limits, ops
-from support import ROOT
+from support import BACKENDS, ROOT
 
 X = "version: 1\ninputs: {x: {shape: [1, 1, 4, 4]}}\n"
 
@@ -160,3 +160,20 @@ def test_every_limit_is_in_the_manual():
     assert [
         name for name, value in limits.DEFAULTS.items() if f"`GRAPHRT_MAX_{name.upper()}` | {value:,} |" not in page
     ] == []
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize(
+    "stretch",
+    [
+        lambda x: ops.Resize(mode="cubic")(x, sizes=[1, 1, 1, 10_000]),
+        lambda x: ops.Resize()(x, sizes=[1, 1, 1, 40_000]),
+        lambda x: ops.Pad(mode="edge")(x, [0, 0, 0, 0, 0, 0, 0, 40_000]),
+    ],
+    ids=["cubic", "nearest", "pad"],
+)
+def test_the_table_for_a_long_axis_counts_though_the_output_is_small(stretch, backend, monkeypatch):
+    monkeypatch.setenv("GRAPHRT_MAX_TENSOR_BYTES", "1e6")
+    graph = graphrt.Graph({"y": stretch(graphrt.Input("x", [1, 1, 1, 2]))})
+    with pytest.raises(graphrt.Error, match=r"table of sources for axis . takes .* GRAPHRT_MAX_TENSOR_BYTES"):
+        graphrt.compile(graph, backend).run({"x": np.ones((1, 1, 1, 2), np.float32)})

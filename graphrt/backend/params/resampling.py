@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphrt import ops
+from graphrt import limits, ops
 from graphrt.tensor import Array
 
 _WHOLE_AXIS = (0.0, 1.0)
+_WORKING_BYTES = 48
+"""What working out one entry of a table takes. For one long axis, that is far more than the tensor itself."""
 
 
 class AxisTable(NamedTuple):
@@ -40,6 +42,8 @@ def resize_tables(op: ops.Resize, shape: tuple[int, ...], *arguments: Array | No
     for axis, resized in _resized_axes(op, shape, *arguments).items():
         if resized.new_size == resized.old_size and resized.scale == 1 and resized.window == _WHOLE_AXIS:
             continue
+        taps = 1 if op.mode == "nearest" else 2 * _reach(op, resized)
+        _check_size(axis, entries=resized.new_size * taps)
         centres = _centres(op.coordinate_transformation_mode, resized)
         outside = None
         if op.coordinate_transformation_mode == "tf_crop_and_resize":
@@ -54,6 +58,10 @@ def resize_tables(op: ops.Resize, shape: tuple[int, ...], *arguments: Array | No
         positions = positions.clip(0, resized.old_size - 1).astype(np.int64)
         tables.append(AxisTable(axis, positions, weights, outside))
     return tables
+
+
+def _check_size(axis: int, entries: int) -> None:
+    limits.check("tensor_bytes", entries * _WORKING_BYTES, f"the table of sources for axis {axis} takes {{}} bytes")
 
 
 def _resized_axes(
@@ -118,14 +126,22 @@ def _nearest(mode: str, centres: Array) -> Array:
     return rounded[mode]
 
 
+def _shortening(op: ops.Resize, axis: _ResizedAxis) -> float:
+    """Antialiasing widens the kernel by as much as the axis shrinks, by making each distance look that much shorter."""
+    return min(axis.scale, 1) if op.antialias and axis.new_size > 0 else 1
+
+
+def _reach(op: ops.Resize, axis: _ResizedAxis) -> int:
+    """How many elements on each side of a centre have a weight."""
+    radius = 1 if op.mode == "linear" else 2
+    return math.ceil(radius / _shortening(op, axis))
+
+
 def _interpolated(op: ops.Resize, centres: Array, axis: _ResizedAxis) -> tuple[Array, Array]:
     """The positions around each centre, and their weights, which add up to 1."""
-    radius = 1 if op.mode == "linear" else 2
-    # Antialiasing widens the kernel by as much as the axis shrinks, by making every distance look that much shorter.
-    shortening = min(axis.scale, 1) if op.antialias and axis.new_size > 0 else 1
-    reach = math.ceil(radius / shortening)
+    reach = _reach(op, axis)
     positions = np.floor(centres)[:, None] + np.arange(1 - reach, reach + 1)
-    distances = np.abs(positions - centres[:, None]) * shortening
+    distances = np.abs(positions - centres[:, None]) * _shortening(op, axis)
     weights = np.maximum(1 - distances, 0) if op.mode == "linear" else keys_cubic(distances, op.cubic_coeff_a)
     if op.exclude_outside:
         weights *= (positions >= 0) & (positions < axis.old_size)
@@ -145,6 +161,7 @@ def pad_tables(op: ops.Pad, shape: tuple[int, ...], amounts: list[tuple[int, int
     tables = []
     for axis, (size, (before, after)) in enumerate(zip(shape, amounts)):
         if before or after:
+            _check_size(axis, entries=size + before + after)
             kept = np.arange(max(-before, 0), size - max(-after, 0))
             positions = np.pad(kept, (max(before, 0), max(after, 0)), op.mode)
             tables.append(AxisTable(axis, positions[:, None]))
