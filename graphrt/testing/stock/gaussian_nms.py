@@ -6,10 +6,8 @@ import numpy as np
 
 from graphrt import ops
 from graphrt.testing.samples import Sample
-from graphrt.testing.stock.values import Values
+from graphrt.testing.stock.values import ABOVE_ALL_SCORES, Values
 from graphrt.testing.stock.variants import variants
-
-_ABOVE_ALL_SCORES = 2
 
 
 def samples() -> Iterator[Sample]:
@@ -23,4 +21,4 @@ def samples() -> Iterator[Sample]:
     )
     yield Sample(op, values.crowded_boxes(2, 23, 3).reshape(2, 23, 12), scores, None, extras)
     joined_rows = [values.boxes(7), values.positive(7, 3), np.array([4, 3], np.int32), values.normal(7, 1)]
-    yield from variants(op, joined_rows, score_threshold=_ABOVE_ALL_SCORES)
+    yield from variants(op, joined_rows, score_threshold=ABOVE_ALL_SCORES)

@@ -8,10 +8,9 @@ from graphrt import ops
 from graphrt.op import Op
 from graphrt.tensor import Array
 from graphrt.testing.samples import Sample
-from graphrt.testing.stock.values import Values
+from graphrt.testing.stock.values import ABOVE_ALL_SCORES, Values
 from graphrt.testing.stock.variants import variants
 
-_ABOVE_ALL_SCORES = 2
 _ANCHORS = [9, 9, 20, 30]
 
 
@@ -53,7 +52,7 @@ def samples() -> Iterator[Sample]:
 def _of_any_head(op: Op, logits: Array) -> Iterator[Sample]:
     """For the attributes that all heads have. `logits` has its channels first."""
     yield from variants(op, [logits], "best_class_only", score_threshold=0.6, background_label=1)
-    yield Sample(op.replace(score_threshold=_ABOVE_ALL_SCORES), logits)
+    yield Sample(op.replace(score_threshold=ABOVE_ALL_SCORES), logits)
     yield Sample(op.replace(scores="probabilities"), 1 / (1 + np.exp(-logits)))
     yield Sample(op.replace(contents=["classes+box"]), logits)
     yield Sample(op.replace(extras=3, contents=["box+extras+classes"]), logits)

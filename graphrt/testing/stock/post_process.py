@@ -6,7 +6,7 @@ import numpy as np
 
 from graphrt import ops
 from graphrt.testing.samples import Sample
-from graphrt.testing.stock.values import Values
+from graphrt.testing.stock.values import ABOVE_ALL_SCORES, Values
 from graphrt.testing.stock.variants import variants
 
 
@@ -23,7 +23,7 @@ def samples() -> Iterator[Sample]:
         inputs,
         "use_regular_nms",
         num_classes=4,
-        score_threshold=2,
+        score_threshold=ABOVE_ALL_SCORES,
         max_detections=2,
         max_classes_per_detection=2,
         scales=[8, 6, 4, 3],

@@ -6,10 +6,8 @@ import numpy as np
 
 from graphrt import ops
 from graphrt.testing.samples import Sample
-from graphrt.testing.stock.values import Values
+from graphrt.testing.stock.values import ABOVE_ALL_SCORES, Values
 from graphrt.testing.stock.variants import variants
-
-_ABOVE_ALL_SCORES = 2
 
 
 def samples() -> Iterator[Sample]:
@@ -35,7 +33,7 @@ def _detection_output(values: Values) -> Iterator[Sample]:
         "clip_before_nms",
         "clip_after_nms",
         "decrease_label_id",
-        score_threshold=_ABOVE_ALL_SCORES,
+        score_threshold=ABOVE_ALL_SCORES,
         nms_top_k=3,
         keep_top_k=4,
         background_label=-1,
@@ -66,9 +64,9 @@ def _multiclass(values: Values) -> Iterator[Sample]:
     yield Sample(op.replace(method="soft_gaussian", sigma=0.2), boxes, scores)
     yield from variants(op.replace(method="matrix_gaussian", sigma=0.2), [boxes, scores], post_threshold=0.4)
     joined_rows = [values.boxes(7), values.positive(7, 3), np.array([4, 3], np.int32)]
-    yield from variants(op, joined_rows, score_threshold=_ABOVE_ALL_SCORES)
+    yield from variants(op, joined_rows, score_threshold=ABOVE_ALL_SCORES)
     with_landmarks = [boxes, scores, None, values.normal(2, 23, 4)]
-    yield from variants(op.replace(method="weighted"), with_landmarks, score_threshold=_ABOVE_ALL_SCORES)
+    yield from variants(op.replace(method="weighted"), with_landmarks, score_threshold=ABOVE_ALL_SCORES)
 
 
 def _selections(values: Values) -> Iterator[Sample]:
@@ -76,7 +74,7 @@ def _selections(values: Values) -> Iterator[Sample]:
     scores = values.positive(2, 3, 23)
     plain = ops.NonMaxSuppression(max_output_boxes_per_class=9, score_threshold=0.3, iou_threshold=0.3)
     yield from variants(
-        plain, [boxes, scores], "center_point_box", max_output_boxes_per_class=2, score_threshold=_ABOVE_ALL_SCORES
+        plain, [boxes, scores], "center_point_box", max_output_boxes_per_class=2, score_threshold=ABOVE_ALL_SCORES
     )
     # These inputs override the attributes.
     yield Sample(plain, boxes, scores, [2])
@@ -87,5 +85,5 @@ def _selections(values: Values) -> Iterator[Sample]:
         [rotated_boxes, scores],
         "clockwise",
         max_output_boxes_per_class=2,
-        score_threshold=_ABOVE_ALL_SCORES,
+        score_threshold=ABOVE_ALL_SCORES,
     )

@@ -4,6 +4,9 @@ import numpy as np
 
 from graphrt.tensor import Array, Constant
 
+ABOVE_ALL_SCORES = 2
+"""A threshold that no candidate passes."""
+
 
 class Values:
     def __init__(self) -> None:
