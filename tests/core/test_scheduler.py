@@ -141,3 +141,13 @@ def test_a_backend_is_not_offered_attributes_that_came_after_it(api_version, att
     mine = Backend("mine", {ops.PreparePicture: from_numpy(lambda op, picture: None)}, api_version=api_version)
     model = graphrt.compile(graph, [mine])
     assert [assignment.backend for assignment in model.assignments()] == [expected]
+
+
+def test_a_shuffle_of_channels_is_found_through_a_flatten():
+    x = Input("x", [1, 6, 2, 5])
+    grouped = ops.Reshape()(ops.Flatten(axis=2)(x), [2, 3, 10])
+    y = ops.Reshape()(ops.Transpose(perm=[1, 0, 2])(grouped), [1, 6, 2, 5])
+    model = graphrt.compile(Graph({"y": y}), "numpy")
+    values = np.arange(60, dtype=np.float32).reshape(1, 6, 2, 5)
+    assert [step.op for step in model.plan().steps] == ["Gather"]
+    np.testing.assert_array_equal(model.run({"x": values})["y"], values[:, [0, 3, 1, 4, 2, 5]])
