@@ -6,7 +6,7 @@ from random import Random
 
 import atheris
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))  # The TFLite seeds are the tests' sweeps.
+sys.path.append(str(Path(__file__).parents[1] / "tests"))  # Most seeds are the tests' sweeps.
 
 with atheris.instrument_imports(include=["graphrt"], exclude=["graphrt_numba"]):
     import graphrt.formats.caffe
@@ -26,6 +26,10 @@ class _Choices(Random):
 
     def random(self) -> float:
         return self._bytes.ConsumeUInt(2) / 2**16
+
+    def getrandbits(self, count: int) -> int:
+        """For `choice`. From the 16 bits of `random`, it would take the first of any 2, 4 or 8 things."""
+        return self._bytes.ConsumeIntInRange(0, 2**count - 1)
 
 
 def _try_one(kind: str, data: bytes) -> None:

@@ -1,10 +1,17 @@
-"""A small, good model in each format: file names with their bytes, the model's file first."""
+"""Small, good models of each kind: file names with their bytes, the model's file first.
 
-import functools
+Most come from the tests' sweeps, which have a case for every operator. They are imported only when needed.
+"""
+
 import io
+import math
 import struct
 import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
+from random import Random
 
 import numpy as np
 from PIL import Image
@@ -12,9 +19,11 @@ from PIL import Image
 from graphrt import GraphError
 from graphrt.formats import zoo
 from graphrt.formats.caffe.schema import Caffemodel
+from graphrt.formats.openvino.attributes import NEWEST_OPSET
 from graphrt.testing.stock import stock_samples
 
 Files = dict[str, bytes]
+_FLOATS = np.linspace(0.01, 0.2, 12 * 31, dtype="<f4").tobytes()
 
 _PROTOTXT = """input: "data" input_shape { dim: 1 dim: 3 dim: 12 dim: 12 }
 layer { name: "c" type: "Convolution" bottom: "data" top: "c"
@@ -55,15 +64,17 @@ _IR = f"""<net version="11"><layers>
 <layer id="4" name="j" type="Concat" version="opset1"><data axis="1"/>{_PORTS}</layer>
 <layer id="5" name="y" type="Result" version="opset1"><input><port id="0"/></input></layer></layers><edges>
 {_EDGES}
-</edges></net>"""
+</edges><rt_info><model_info><labels value="cat dog"/></model_info></rt_info></net>"""
 
 
-def _caffe() -> Files:
+def _caffemodel(name: str, shapes: list[tuple[int, ...]]) -> bytes:
     model = Caffemodel()
-    layer = model.layer.add(name="c")
-    for shape in ((8, 3, 3, 3), (8,)):
-        layer.blobs.add(data=[np.linspace(-0.1, 0.1, np.prod(shape), dtype="<f4").tobytes()]).shape.dim.extend(shape)
-    return {"m.prototxt": _PROTOTXT.encode(), "m.caffemodel": model.SerializeToString()}
+    layer = model.layer.add(name=name)
+    for shape in shapes:
+        blob = layer.blobs.add(data=[np.linspace(0.01, 0.2, math.prod(shape), dtype="<f4").tobytes()])
+        blob.shape.SetInParent()
+        blob.shape.dim.extend(shape)
+    return model.SerializeToString()
 
 
 def _picture(suffix: str) -> Files:
@@ -75,20 +86,69 @@ def _picture(suffix: str) -> Files:
     return {f"m{suffix}": file.getvalue()}
 
 
-def _saved(suffix: str) -> list[Files]:
+def _written(write: Callable[[Path], object], name: str) -> Files:
+    """All the files that `write` makes when it is given a path of this name."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / name
+        write(path)
+        return {file.name: file.read_bytes() for file in (path, *path.parent.iterdir())}
+
+
+def _saved(name: str) -> list[Files]:
     seeds = []
     for sample in stock_samples():
-        with tempfile.TemporaryDirectory() as folder:
-            try:
-                sample.graph().save(Path(folder) / f"m{suffix}")
-            except GraphError:  # Not every op can be written as ONNX.
-                continue
-            seeds.append({path.name: path.read_bytes() for path in sorted(Path(folder).iterdir(), reverse=True)})
+        with suppress(GraphError):  # Not every op can be written as ONNX.
+            seeds.append(_written(sample.graph().save, name))
+    return seeds
+
+
+def _onnx() -> list[Files]:
+    from fuzzing import onnx_seeds
+
+    # The written ones are few and have the most to go wrong, so each is drawn more often.
+    others = onnx_seeds.swept_files() + onnx_seeds.written_files() * 10
+    return _saved("m.onnx") + [{"m.onnx": data} for data in others]
+
+
+def _caffe() -> list[Files]:
+    from support.caffe_cases import SWEEPS
+
+    seeds = [{"m.prototxt": _PROTOTXT.encode(), "m.caffemodel": _caffemodel("c", [(8, 3, 3, 3), (8,)])}] * 10
+    for kind, sweep in SWEEPS.items():
+        case = sweep(Random(0))
+        weights = _caffemodel("it", [np.shape(blob) for blob in case.blobs])
+        seeds.append({"m.prototxt": case.prototxt(kind).encode(), "m.caffemodel": weights})
+    return seeds
+
+
+def _yolo_cfg() -> Files:
+    return {"m.cfg": "\n".join(_CFG.split()).encode(), "m.weights": struct.pack("<5i", 0, 2, 5, 0, 0) + _FLOATS}
+
+
+def _darknet() -> list[Files]:
+    from support.darknet_cases import SWEEPS
+
+    cases = [sweep(Random(0)) for sweep in SWEEPS.values()]
+    return [_yolo_cfg(), *(_written(lambda path, case=case: case.write(path.parent), "net.cfg") for case in cases)]
+
+
+def _openvino() -> list[Files]:
+    from support.ir_files import write_ir
+    from support.ir_sweeps import SWEEPS
+    from support.ir_sweeps.draw import Draw
+
+    seeds = [{"m.xml": _IR.encode(), "m.bin": _FLOATS[:432]}]
+    for kind, sweep in SWEEPS.items():
+        for opset in (4, NEWEST_OPSET):
+            cases = (sweep.draw_case(Draw(f"{kind} {opset} {number}"), opset) for number in range(100))
+            case = next(case for case in cases if not case.refusal)
+            seeds.append(_written(partial(write_ir, layer_type=kind, version=f"opset{opset}", case=case), "m.xml"))
     return seeds
 
 
 def _tflite() -> list[Files]:
     """A file for each operator, in float and quantised, from the tests' sweeps."""
+    from support.tflite_files import File
     from support.tflite_sweeps import SWEEPS
     from support.tflite_sweeps.draw import Draw
     from support.tflite_sweeps.specials import SPECIALS
@@ -98,24 +158,43 @@ def _tflite() -> list[Files]:
         for dtype in dtypes[:2]:
             draw = Draw(name, dtype, seed=0)
             seeds.append({"m.tflite": draw.to_bytes(add_operator(draw))})
-    return seeds
+    file = File()
+    x = file.input(np.ones((1, 2, 2, 1), np.float32))
+    operands = [x, file.constant(np.ones((1, 3, 3, 1), np.float32)), file.constant([0.5])]
+    y = file.operator("Convolution2DTransposeBias", operands, file.tensor(), custom=struct.pack("<3i", 1, 2, 2))
+    networks = [files["m.tflite"] for files in _exports() if "m.tflite" in files]
+    return seeds + [{"m.tflite": data} for data in (file.to_bytes(y), *networks)]
 
 
-@functools.cache
+def _exports() -> list[Files]:
+    from fuzzing import export_seeds
+
+    return [*export_seeds.bare(), _yolo_cfg() | {"m.names": b"cat\n"}]
+
+
+def _detectors() -> list[Files]:
+    from fuzzing import export_seeds
+
+    return [{"m.yaml": zoo.locate("codes").read_bytes().replace(b"384", b"64")}, *export_seeds.wrapped()]
+
+
+_READERS: dict[str, Callable[[], list[Files]]] = {
+    "yaml": lambda: _saved("m.yaml"),
+    "onnx": _onnx,
+    "caffe": _caffe,
+    "darknet": _darknet,
+    "openvino": _openvino,
+    "tflite": _tflite,
+}
+_MAKERS = _READERS | {
+    "convert": lambda: [files for kind in _READERS for files in seeds(kind)],
+    "detector": _detectors,
+    "export": _exports,
+    "picture": lambda: list(map(_picture, (".png", ".jpg", ".tif", ".webp"))),
+}
+KINDS = tuple(_MAKERS)
+
+
+@cache
 def seeds(kind: str) -> list[Files]:
-    if kind in ("yaml", "onnx"):
-        return _saved(f".{kind}")
-    floats, codes = np.linspace(0.01, 0.2, 12 * 31, dtype="<f4").tobytes(), zoo.locate("codes")
-    return {
-        "caffe": lambda: [_caffe()],
-        "darknet": lambda: [
-            {"m.cfg": "\n".join(_CFG.split()).encode(), "m.weights": struct.pack("<5i", 0, 2, 5, 0, 0) + floats}
-        ],
-        "openvino": lambda: [{"m.xml": _IR.encode(), "m.bin": floats[:432]}],
-        "tflite": _tflite,
-        "detector": lambda: [{"m.yaml": codes.read_bytes().replace(b"384", b"64")}],
-        "picture": lambda: list(map(_picture, (".png", ".jpg", ".tif", ".webp"))),
-    }[kind]()
-
-
-KINDS = "yaml", "onnx", "caffe", "darknet", "openvino", "tflite", "detector", "picture"
+    return _MAKERS[kind]()

@@ -5,6 +5,7 @@ import functools
 import os
 import re
 import tempfile
+import zipfile
 from collections.abc import Iterator, Sized
 from pathlib import Path
 from random import Random
@@ -14,32 +15,17 @@ from unittest import mock
 import numpy as np
 
 import graphrt
+from fuzzing.damage import NUMBERS, damaged
 from fuzzing.guard_pages import GUARDED
 from fuzzing.seeds import Files, seeds
 from graphrt.cli.inputs import with_made_up_inputs
 from graphrt.detect.pictures import read_picture
+from graphrt.formats.conversion import carried_metadata
+from graphrt.formats.onnx import schema
+from graphrt.formats.saving import save
+from graphrt.formats.starter import starter_file
 from graphrt.testing.stock import stock_samples
 
-_NUMBERS = [0, 1, -1, 2, 3, -2, 4, 5, 7, 16, -9, 33, 1000, 2**31, 2**63 - 1, -(2**63), 0.5, 1e-30, 1e30]
-_WORDS = [
-    *map(str, _NUMBERS),
-    "9" * 30,
-    "nan",
-    ".inf",
-    "",
-    "null",
-    "true",
-    "[]",
-    "[[1]]",
-    "{}",
-    "{a: 1}",
-    '""',
-    "é",
-    "*a",
-    "!!set x",
-    "\0",
-]
-_TOKEN = re.compile(rb"-?[\w.]+|\[[^\[\]]*\]|\{[^{}]*\}")
 _SMALL_LIMITS = {f"GRAPHRT_MAX_{name}_BYTES": "2e6" for name in ("TENSOR", "CONSTANT")} | {
     "GRAPHRT_MAX_ARENA_BYTES": "3e7",
     "GRAPHRT_MAX_PICTURE_PIXELS": "1e6",
@@ -60,61 +46,60 @@ def _only_errors() -> Iterator[None]:
             pass
 
 
-def _damaged(data: bytes, is_text: bool, random: Random) -> bytes:
-    if is_text and random.random() < 0.9:
-        data = re.sub(rb"#.*", b"", data)
-        tokens = list(_TOKEN.finditer(data)) + list(re.finditer(rb"-?\d+", data)) * 2
-        if not tokens:
-            return data
-        start, stop = random.choice(tokens).span()
-        return (
-            data[:start]
-            + (random.choice(_WORDS).encode() if random.random() < 0.75 else random.choice(tokens)[0])
-            + data[stop:]
-        )
-    # The structure is at the two ends, and weights in between.
-    at = min(int(random.expovariate(1 / 60)), len(data)) * random.choice((1, -1)) % max(1, len(data))
-    new, length = random.choice(
-        [(bytes([random.choice((0, 1, 2, 3, 7, 127, 255, random.randrange(256)))]), 1)] * 8
-        + [(b"", 1), (b"", len(data))]
-    )
-    return data[:at] + new + data[at + length :]
-
-
-def _damaged_flatbuffer(data: bytes, random: Random) -> bytes:
-    """Its structure is all over it, and mostly in words of four bytes."""
-    at = random.randrange(max(1, len(data)))
-    if random.random() < 0.05:
-        return data[:at]
-    if random.random() < 0.4:
-        return data[:at] + bytes([random.choice((0, 1, 2, 3, 9, 255, random.randrange(256)))]) + data[at + 1 :]
-    at -= at % 4
-    word = random.choice((0, 1, 2, 3, 4, 7, 33, 1000, -1, -2, -9, 2**31 - 1, -(2**31), 0x7F800000, 0x7F7FFFFF))
-    return data[:at] + word.to_bytes(4, "little", signed=True) + data[at + 4 :]
-
-
 def damaged_files(kind: str, random: Random) -> Files:
     files = dict(random.choice(seeds(kind)))
+    # Other kinds try an export's network, so here the files that describe it get their share.
+    share_of_first = 0.3 if kind == "export" else 0.85
     for _ in range(random.choice((1, 1, 2, 3))):
-        name = next(iter(files)) if random.random() < 0.85 else random.choice(list(files))
-        if kind == "tflite":
-            files[name] = _damaged_flatbuffer(files[name], random)
-        else:
-            files[name] = _damaged(files[name], name.endswith((".yaml", ".prototxt", ".cfg", ".xml")), random)
+        name = next(iter(files)) if random.random() < share_of_first else random.choice(list(files))
+        files[name] = damaged(name, files[name], random)
     return files
 
 
 def use_files(kind: str, files: Files) -> Sized:
     with tempfile.TemporaryDirectory() as folder:
-        for name, data in files.items():
-            (Path(folder) / name).write_bytes(data)
-        path = Path(folder) / next(iter(files))
+        path = _write(files, Path(folder))
         if kind == "picture":
             return read_picture(path)
-        if kind == "detector":
+        if kind == "convert":
+            return _converted(path)
+        if kind == "export":
+            starter_file(path, None, None, path.parent)
+        if kind in ("detector", "export"):
             return [graphrt.Detector(path, threads=1)(np.zeros((30, 40, 3), np.uint8))]
         model = graphrt.compile(graphrt.load(path), GUARDED, threads=1)
         return model.run(with_made_up_inputs(model, {}, ()))
+
+
+def _write(files: Files, folder: Path) -> Path:
+    """Gives the first file's path."""
+    for name, data in files.items():
+        outer, _, inner = name.partition("/")
+        path = folder / outer
+        if not inner:
+            path.write_bytes(data)
+        elif path.suffix == ".tflite":
+            with zipfile.ZipFile(path, "a") as archive:
+                archive.writestr(inner, data)
+        else:  # Two messages in a row are read as one with the fields of both.
+            entry = {"key": inner, "value": data.decode(errors="replace")}
+            path.write_bytes(path.read_bytes() + schema.Model(metadata_props=[entry]).SerializeToString())
+    return folder / next(iter(files))
+
+
+def _converted(path: Path) -> Sized:
+    """Whatever is written must open again, so an error there is no refusal."""
+    graph = graphrt.load(path)
+    metadata = carried_metadata(path, None)
+    for copy in (path.with_name("copy.yaml"), path.with_name("copy.onnx")):
+        save(graph, copy, metadata)
+        try:
+            outputs = graphrt.load(copy).outputs
+        except graphrt.Error as error:
+            assert "over the limit" in str(error), f"{copy.name} was written, and does not open: {error}"
+            raise
+        assert list(outputs) == list(graph.outputs)
+    return graph.outputs
 
 
 def fuzz_files(kind: str, files: Files) -> None:
@@ -130,7 +115,7 @@ def _value_for(kind: Any, old: Any, random: Random) -> Any:
     if get_args(kind):
         length = len(old) if old and random.random() < 0.7 else random.choice((0, 1, 2, 2, 2, 4, 4))
         return [_value_for(get_args(kind)[0], None, random) if random.random() < 0.6 else 1 for _ in range(length)]
-    return random.random() < 0.5 if kind is bool else random.choice(_NUMBERS)
+    return random.random() < 0.5 if kind is bool else random.choice(NUMBERS)
 
 
 def _operand_for(array: np.ndarray, random: Random) -> np.ndarray:
@@ -143,7 +128,7 @@ def _operand_for(array: np.ndarray, random: Random) -> np.ndarray:
         return array.astype(random.choice(("float32", "float64", "int32", "int64", "uint8", "bool")))
     elif array.size:
         array = array.copy()
-        array.flat[random.randrange(array.size)] = np.array(random.choice([*_NUMBERS, np.nan, np.inf])).astype(
+        array.flat[random.randrange(array.size)] = np.array(random.choice([*NUMBERS, np.nan, np.inf])).astype(
             array.dtype
         )
     return np.resize(array, shape)
