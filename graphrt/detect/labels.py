@@ -5,6 +5,7 @@ from os import PathLike
 from pathlib import Path
 
 from graphrt.errors import Error, unknown
+from graphrt.formats.class_names import names_in
 from graphrt.formats.files import read_text
 
 
@@ -15,7 +16,7 @@ def as_labels(given: str | PathLike[str] | Sequence[str] | None) -> tuple[str, .
 
 
 def read_label_file(path: Path) -> tuple[str, ...]:
-    return tuple(line.strip() for line in read_text(path).rstrip().splitlines())
+    return tuple(names_in(read_text(path)))
 
 
 def class_ids(wanted: Iterable[str | int] | str | int, labels: Sequence[str]) -> list[int]:

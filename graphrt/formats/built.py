@@ -1,13 +1,12 @@
 """A network that one of the zoo's Python builders makes from a weights file. A graph file can name no other code."""
 
-import json
 import pkgutil
 from importlib import import_module
 from pathlib import Path
 
-from graphrt.errors import FileError, GraphError, unknown
+from graphrt.errors import GraphError, unknown
 from graphrt.formats import zoo
-from graphrt.formats.files import read_text
+from graphrt.formats.files import read_json_object
 from graphrt.formats.network import Network
 from graphrt.formats.tensor_files import read_tensors
 from graphrt.op import building
@@ -20,10 +19,7 @@ def read_built(name: str, weights: Path) -> Network:
         raise GraphError(unknown("builder", name, known))
     builder = import_module(f"graphrt_models.builders.{name}")
     path = weights.with_name("config.json")
-    try:
-        config = dict(json.loads(read_text(path))) if path.is_file() else {}
-    except (ValueError, TypeError, RecursionError) as error:
-        raise FileError(f"not a JSON object: {error}", str(path)) from None
+    config = read_json_object(path) if path.is_file() else {}
     with building(str(weights)):
         graph = builder.build(read_tensors(weights), config)
         return Network(graph, {"names": repr(list(builder.labels(config)))}, weights)

@@ -9,10 +9,13 @@ from graphrt.formats.yaml_reader import is_described_by_metadata, read_network
 
 
 def carried_metadata(source: Path, weights: Path | None) -> dict[str, str]:
-    """That of a TFLite file, or of a graph file that one was converted to."""
+    """That of a TFLite file, of another export that describes a detector, or of a graph file made from either."""
     suffix = source.suffix.lower()
-    if suffix != ".tflite" and not (suffix in YAML_SUFFIXES and is_described_by_metadata(read_document(source))):
+    is_bare_graph_file = suffix in YAML_SUFFIXES and is_described_by_metadata(read_document(source))
+    if suffix not in (".tflite", ".onnx", ".xml") and not is_bare_graph_file:
         return {}
     network = ultralytics.with_metadata_beside(read_network(source, weights))
+    if suffix in (".onnx", ".xml") and network.metadata.keys().isdisjoint(("names", "picture")):
+        return {}
     # The last key keeps the metadata from being empty, which would leave a graph file for tensors only.
     return {**network.metadata, **tflite_ssd.notes_for_conversion(network), "converted_from": source.name}

@@ -62,15 +62,19 @@ def read_bytes(path: Path, limit: str = "file_bytes") -> bytes:
 
 
 def read_text(path: Path, limit: str = "text_bytes") -> str:
-    data = read_bytes(path, limit)
+    return as_text(read_bytes(path, limit), str(path))
+
+
+def as_text(data: bytes, place: str) -> str:
+    """With "\\n" for every line's end."""
     is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise FileError("this is not UTF-8 text", f"{path}:{line}") from None
+        raise FileError("this is not UTF-8 text", f"{place}:{line}") from None
     if "\0" in text[:4]:
-        raise FileError("this is not text, or is UTF-16 without a byte-order mark; save it as UTF-8", f"{path}:1")
+        raise FileError("this is not text, or is UTF-16 without a byte-order mark; save it as UTF-8", f"{place}:1")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

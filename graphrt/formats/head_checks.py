@@ -3,7 +3,6 @@
 Any tensor can be decoded as some head, so a decoder of the wrong kind gives no error of its own: only wrong boxes.
 """
 
-import json
 import logging
 from typing import Any
 
@@ -30,7 +29,7 @@ def check_heads(graph: Graph, network: Network) -> None:
             _check_against_export(node, node.op, network)
         sources = [graph.tensor_names[tensor] for tensor in node.operands]
         is_on_network = all(name in network.graph.tensors for name in sources)
-        if isinstance(node.op, ops.YoloDecode) and is_on_network and "darknet_heads" in network.metadata:
+        if isinstance(node.op, ops.YoloDecode) and is_on_network:
             _check_against_cfg(node, node.op, sources, network)
 
 
@@ -42,12 +41,11 @@ def class_count(node: Node) -> int | None:
 
 def _is_network_output(tensor: Tensor, graph: Graph, network: Network) -> bool:
     """As it is, or transposed."""
-    original = network.graph.tensors.get(graph.tensor_names[tensor])
-    if original in network.graph.outputs.values():
-        return True
-    if tensor.node and isinstance(tensor.node.op, ops.Transpose):
-        return _is_network_output(tensor.node.operands[0], graph, network)
-    return False
+    while network.graph.tensors.get(graph.tensor_names[tensor]) not in network.graph.outputs.values():
+        if not (tensor.node and isinstance(tensor.node.op, ops.Transpose)):
+            return False
+        tensor = tensor.node.operands[0]
+    return True
 
 
 def _check_against_export(node: Node, head: Head, network: Network) -> None:
@@ -78,7 +76,7 @@ def _gives_finished_rows(network: Network) -> bool:
 
 
 def _check_against_cfg(node: Node, head: ops.YoloDecode, sources: list[str], network: Network) -> None:
-    sections = {section["input"]: section for section in json.loads(network.metadata["darknet_heads"])}
+    sections = {section["input"]: section for section in network.darknet_heads()}
     if not sections or len(sources) != len(head.strides):
         return
     anchors = np.reshape(head.anchors, (-1, 2))

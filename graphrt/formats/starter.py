@@ -7,9 +7,7 @@ from pathlib import Path
 from graphrt.errors import GraphError
 from graphrt.formats import families, recognition
 from graphrt.formats.families.draft import draft
-from graphrt.formats.foreign import YAML_SUFFIXES
-from graphrt.formats.yaml_document import read_document
-from graphrt.formats.yaml_reader import read_network
+from graphrt.formats.yaml_reader import is_detector_file, read_network
 from graphrt.text import printable
 
 _HINTS = {
@@ -34,7 +32,7 @@ _ABOUT_DECODERS = """\
 
 def starter_file(path: Path, weights: Path | None, size: Sequence[int] | None, folder: Path) -> tuple[str, list[str]]:
     """The text of a file that will lie in `folder`, and the keys that are still TODO in it."""
-    if path.suffix.lower() in YAML_SUFFIXES and "picture" in read_document(path):
+    if is_detector_file(path):
         raise GraphError(
             "this is a detector file already; give init the network itself, or print a zoo entry with `graphrt models`",
             str(path),

@@ -18,7 +18,7 @@ if TYPE_CHECKING or not hasattr(yaml, "CSafeLoader"):
 else:
     from yaml import CSafeLoader as SafeLoader
 
-_KINDS = {dict: "a mapping", list: "a list", str: "a name", object: "a value"}
+_KINDS = {dict: "a mapping", list: "a list", str: "a name", bool: "true or false", object: "a value"}
 
 # PyYAML follows YAML 1.1, in which 1e-5 is a string, `no` is false and 010 is 8.
 SCALARS = {

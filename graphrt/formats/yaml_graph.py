@@ -8,6 +8,7 @@ import numpy as np
 from graphrt import limits
 from graphrt.backend.registry import find_op
 from graphrt.errors import GraphError, unknown
+from graphrt.formats.ordering import sorted_by_need
 from graphrt.formats.unsupported import refuse_missing
 from graphrt.formats.yaml_document import Section
 from graphrt.graph import Graph
@@ -182,18 +183,11 @@ def _read_constant(name: str, spec: object) -> Constant:
 
 
 def _in_order(specs: Sequence[_NodeSpec]) -> Sequence[_NodeSpec]:
-    """Each node after those it reads, and otherwise as in the file."""
     producers = {name: at for at, spec in enumerate(specs) for name in spec.outputs if name}
     edges = [(producers[name], at) for at, spec in enumerate(specs) for name in spec.inputs if name in producers]
-    if all(source < reader for source, reader in edges):
-        return specs
-    import networkx
+    return sorted_by_need(specs, edges, _cycle_error)
 
-    dependencies: networkx.DiGraph[int] = networkx.DiGraph(edges)
-    dependencies.add_nodes_from(range(len(specs)))
-    try:
-        return [specs[at] for at in networkx.lexicographical_topological_sort(dependencies)]
-    except networkx.NetworkXUnfeasible:
-        cycle = [specs[source] for source, *_ in networkx.find_cycle(dependencies)]
-        steps = [f"{spec.site.name or spec.outputs[0]} (line {spec.section.line})" for spec in (*cycle, cycle[0])]
-        raise GraphError(f"the nodes form a cycle: {' -> '.join(steps)}", cycle[0].place) from None
+
+def _cycle_error(cycle: Sequence[_NodeSpec]) -> GraphError:
+    steps = [f"{spec.site.name or spec.outputs[0]} (line {spec.section.line})" for spec in cycle]
+    return GraphError(f"the nodes form a cycle: {' -> '.join(steps)}", cycle[0].place)

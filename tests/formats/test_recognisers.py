@@ -71,6 +71,7 @@ def test_keypoints_without_confidence(tmp_path):
         ({"task": "classify", "names": TWO}, "classify model, which finds no objects"),
         ({"task": "segment", "names": TWO}, "cannot tell what kind"),
         ({"task": "pose", "names": TWO}, "no 'kpt_shape'"),
+        ({"task": "pose", "names": TWO, "kpt_shape": "[-1, -3]"}, "no 'kpt_shape'"),
         ({"task": "detect", "names": "['a']"}, r"C = 1 classes.*\[1, 9, 20\]"),
         ({"task": "detect", "names": "{0: 'a'"}, "not class names"),
     ],
@@ -78,6 +79,22 @@ def test_keypoints_without_confidence(tmp_path):
 def test_what_cannot_be_told_is_refused(tmp_path, metadata, message):
     with pytest.raises(graphrt.Error, match=f"m.onnx: .*{message}"):
         detect(fixed_export(tmp_path / "m.onnx", {"output0": np.zeros((1, 9, 20), np.float32)}, **metadata))
+
+
+@pytest.mark.parametrize(("name", "advice"), [("best.pt", "yolo export"), ("saved_model.pb", "to TFLite or ONNX")])
+def test_a_trainers_own_file_says_how_to_export_it(tmp_path, name, advice):
+    (tmp_path / name).write_bytes(b"PK")
+    with pytest.raises(graphrt.FileError, match=advice):
+        detect(tmp_path / name)
+
+
+def test_a_flag_of_a_detector_file_must_be_true_or_false(tmp_path):
+    file = fixed_export(tmp_path / "m.onnx", {"y": head(20, 25, 40, 35, 0.2, 1)}, names=TWO, task="detect")
+    command("init", file, "--output", tmp_path / "d.yaml")
+    text = (tmp_path / "d.yaml").read_text().replace("\ndetections:\n", "\ndetections:\n  drop_repeats: yes\n")
+    (tmp_path / "d.yaml").write_text(text)
+    with pytest.raises(graphrt.GraphError, match=r"d.yaml:\d+: 'drop_repeats' is 'yes', expected true or false"):
+        detect(tmp_path / "d.yaml")
 
 
 def test_iou_is_said_to_have_no_effect_on_finished_rows(tmp_path, caplog):

@@ -18,12 +18,12 @@ import graphrt
 from fuzzing.damage import NUMBERS, damaged
 from fuzzing.guard_pages import GUARDED
 from fuzzing.seeds import Files, seeds
-from graphrt.cli.inputs import with_made_up_inputs
 from graphrt.detect.pictures import read_picture
 from graphrt.formats.conversion import carried_metadata
 from graphrt.formats.onnx import schema
 from graphrt.formats.saving import save
 from graphrt.formats.starter import starter_file
+from graphrt.tensor import Tensor
 from graphrt.testing.stock import stock_samples
 
 _SMALL_LIMITS = {f"GRAPHRT_MAX_{name}_BYTES": "2e6" for name in ("TENSOR", "CONSTANT")} | {
@@ -31,6 +31,7 @@ _SMALL_LIMITS = {f"GRAPHRT_MAX_{name}_BYTES": "2e6" for name in ("TENSOR", "CONS
     "GRAPHRT_MAX_PICTURE_PIXELS": "1e6",
     "GRAPHRT_MAX_LOOP_ITERATIONS": "100",
 }
+_OPEN_SIZE = 3
 _samples = functools.cache(stock_samples)
 
 
@@ -68,7 +69,13 @@ def use_files(kind: str, files: Files) -> Sized:
         if kind in ("detector", "export"):
             return [graphrt.Detector(path, threads=1)(np.zeros((30, 40, 3), np.uint8))]
         model = graphrt.compile(graphrt.load(path), GUARDED, threads=1)
-        return model.run(with_made_up_inputs(model, {}, ()))
+        return model.run({name: _made_up(x) for name, x in model.graph.inputs.items()})
+
+
+def _made_up(x: graphrt.Input) -> np.ndarray:
+    shape = [size if isinstance(size, int) else _OPEN_SIZE for size in x.default or x.shape]
+    Tensor(shape).check_size("the input")
+    return np.asarray(np.random.default_rng(0).uniform(0.5, 2, shape)).astype(x.dtype)
 
 
 def _write(files: Files, folder: Path) -> Path:

@@ -57,6 +57,8 @@ class Blobs:
             self._writes.append(_Write(tensor, blob=name, layer=spec.name))
 
     def _expect_new(self, name: str) -> None:
+        if not name:
+            raise GraphError("a top's name is empty")
         if name in self._current:
             raise GraphError(f"its top {name!r} is already another layer's")
 

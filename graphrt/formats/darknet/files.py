@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from graphrt import limits
 from graphrt.errors import FileError, GraphError
 from graphrt.formats.files import read_bytes, read_text
 from graphrt.formats.model_files import find_weights
@@ -74,6 +75,7 @@ def read_sections(path: Path) -> list[Section]:
         key, equals, value = line.partition("=")
         if line.startswith("[") and line.endswith("]"):
             sections.append(Section(line[1:-1], number))
+            limits.check("nodes", len(sections), "it has at least {} sections", f"{path}:{number}")
         elif equals and sections:
             sections[-1].options.setdefault(key, value)  # Darknet takes the first of two.
         elif line:

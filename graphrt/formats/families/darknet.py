@@ -1,19 +1,20 @@
 """Darknet's YOLOs. A cfg states all that is needed but the class names."""
 
-import json
+import logging
 from pathlib import Path
 from typing import Any
 
+from graphrt.formats.class_names import fitting_label_files
 from graphrt.formats.families.sections import ONE_IN_255, Sections, decode_and_suppress, zoo_labels
-from graphrt.formats.files import read_text
 from graphrt.formats.fitting import declared_size, sized_for
 from graphrt.formats.network import Network
 
 _COCO_CLASSES = 80
+log = logging.getLogger("graphrt")
 
 
 def recognise(network: Network) -> Sections | None:
-    heads: list[dict[str, Any]] = json.loads(network.metadata.get("darknet_heads", "[]"))
+    heads = network.darknet_heads()
     if not heads or network.path is None:
         return None
     (x,) = network.graph.inputs.values()
@@ -72,9 +73,12 @@ def _decoder_of_rows() -> Sections:
 
 def _labels(cfg: Path, classes: int) -> Sections:
     """From the one .names file beside the cfg that has a line for each class. Without one, 80 classes are COCO's."""
-    beside = {file: read_text(file).rstrip().splitlines() for file in sorted(cfg.parent.glob("*.names"))}
-    fitting = [file for file, lines in beside.items() if len(lines) == classes]
-    fitting = [file for file in fitting if file.stem == cfg.stem] or fitting
-    if len(fitting) == 1:
-        return {"labels": [line.strip() for line in beside[fitting[0]]]}
-    return {"labels": zoo_labels("detectors/coco_darknet.txt")} if classes == _COCO_CLASSES and not fitting else {}
+    fitting = fitting_label_files(sorted(cfg.parent.glob("*.names")), classes)
+    files = [file for file in fitting if file.stem == cfg.stem] or list(fitting)
+    if len({tuple(fitting[file]) for file in files}) > 1:
+        listed = ", ".join(file.name for file in files)
+        log.warning("%s: several label files fit it (%s); choose one with --labels or labels=", cfg, listed)
+        return {}
+    if files:
+        return {"labels": fitting[files[0]]}
+    return {"labels": zoo_labels("detectors/coco_darknet.txt")} if classes == _COCO_CLASSES else {}

@@ -3,6 +3,7 @@
 from typing import Any, TypeAlias
 
 from graphrt.formats import zoo
+from graphrt.formats.class_names import names_in
 from graphrt.formats.files import read_text
 from graphrt.formats.network import Network
 
@@ -60,7 +61,7 @@ def finished_rows(detections: Sections, *, conf: float) -> Sections:
 
 
 def zoo_labels(file: str) -> list[str]:
-    return read_text(zoo.FOLDER / file).splitlines()
+    return names_in(read_text(zoo.FOLDER / file))
 
 
 def unused_name(name: str, network: Network) -> str:

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from graphrt import ops
-from graphrt.errors import Error, FileError
+from graphrt.errors import Error
+from graphrt.formats.class_names import fitting_label_files, without_background
 from graphrt.formats.edge_grids import input_grid
 from graphrt.formats.families import pixel_range
 from graphrt.formats.families.probing import nodes_of, value_for
 from graphrt.formats.families.sections import TODO, Sections, unused_name, zoo_labels
-from graphrt.formats.files import read_text
 from graphrt.formats.fitting import declared_size, layout_of, picture_input, sized_for
 from graphrt.formats.network import Network
 from graphrt.graph import Graph
@@ -28,7 +28,6 @@ _LARGEST_NORMALISED = 4.0
 _WHITE = 255
 _COCO_LABELS = {80: "detectors/coco.txt", 90: "detectors/coco_90.txt"}
 _LABEL_FILES = ("labelmap.txt", "labels.txt")
-_BACKGROUNDS = ("???", "background", "__background__", "bg", "n/a", "none", "unlabeled")
 _NOTE = "detection_post_process"
 _MOST_NOTED_ANCHORS = 1024
 """Few anchors are folded into other constants on the way to ONNX. Many stay a tensor with its name."""
@@ -184,16 +183,12 @@ def _white_at_first_layer(graph: Graph, x: Input, size: list[int], layout: str) 
 def _labels(network: Network, classes: int) -> tuple[list[str], str]:
     """The names, and a remark if they are not the file's own."""
     if names := list(network.class_names()):
-        return _without_background(names, classes), ""
+        return without_background(names, classes), ""
     if "missing_labels" in network.metadata:
         return [], f"lacking its label file {network.metadata['missing_labels']!r:.60}"
-    for file in _label_files(network.path):
-        try:
-            names = _without_background([line.strip() for line in read_text(file).rstrip().splitlines()], classes)
-        except FileError:
-            continue  # Nobody named it, and it may be something else.
-        if len(names) == classes:
-            return names, f"labels from {file.name}"
+    if fitting := fitting_label_files(_label_files(network.path), classes):
+        file = next(iter(fitting))
+        return fitting[file], f"labels from {file.name}"
     if classes in _COCO_LABELS:
         return zoo_labels(_COCO_LABELS[classes]), "COCO's labels by their number"
     return [], ""
@@ -203,9 +198,3 @@ def _label_files(model: Path | None) -> list[Path]:
     if model is None:
         return []
     return [file for file in (model.with_suffix(".txt"), *map(model.with_name, _LABEL_FILES)) if file.is_file()]
-
-
-def _without_background(names: list[str], classes: int) -> list[str]:
-    """The node counts classes from 0 after the background, which many label files list all the same."""
-    has_background = len(names) == classes + 1 and names[0].lower() in _BACKGROUNDS
-    return names[1:] if has_background else names

@@ -30,7 +30,7 @@ _YOLOS_PATCH = 16
 
 def recognise(network: Network) -> Sections | None:
     graph = network.graph
-    has_inputs = graph.inputs.keys() - {"pixel_mask"} == {"pixel_values"}
+    has_inputs = graph.inputs.keys() - {"pixel_mask"} == {"pixel_values"} and graph.inputs["pixel_values"].rank == 4
     if not has_inputs or not {"logits", "pred_boxes"} <= graph.outputs.keys() or network.path is None:
         return None
     config = _read_beside(network.path, "config.json")

@@ -11,6 +11,7 @@ import numpy as np
 from graphrt import ops
 from graphrt.dims import show
 from graphrt.errors import Error, GraphError
+from graphrt.formats.class_names import with_numbers_as_keys
 from graphrt.formats.edge_grids import input_grid
 from graphrt.formats.families import pixel_range
 from graphrt.formats.families.float_outputs import FloatOutputs, with_float_outputs
@@ -125,9 +126,8 @@ def with_metadata_beside(network: Network) -> Network:
     if network.path.suffix.lower() in (".xml", ".tflite"):
         for path in (network.path.with_name("metadata.yaml"), network.path.with_suffix(".yaml")):
             document = read_document(path) if path.is_file() else {}
-            if isinstance(names := document.get("names"), dict):
-                document["names"] = [names.get(str(index), index) for index in range(len(names))]
             if "names" in document:
+                document["names"] = with_numbers_as_keys(document["names"])
                 texts = {key: value if isinstance(value, str) else repr(value) for key, value in document.items()}
                 return replace(network, metadata=texts)
     return network
@@ -176,9 +176,7 @@ def _examine(
     if len(mains) != 1 or len(maps) != (1 if task == "segment" else 0):
         return None
 
-    keypoint_shape = network.literal("kpt_shape") if task == "pose" else [0, 0]
-    if not (isinstance(keypoint_shape, list | tuple) and list(map(type, keypoint_shape)) == [int, int]):
-        raise GraphError("its metadata has no 'kpt_shape' such as [17, 3]", str(network.path))
+    keypoint_shape = _keypoint_shape(network) if task == "pose" else [0, 0]
     extras = {"detect": 0, "obb": 1, "pose": math.prod(keypoint_shape)}.get(task)
     is_original_v5 = "stride" in network.metadata and "task" not in network.metadata
     usual_layout = "NCHW" if is_original_v5 else layout
@@ -203,9 +201,16 @@ def _examine(
         extras=extras,
         prototypes=maps[0] if maps else None,
         has_channels_last=has_channels_last,
-        keypoint_shape=list(keypoint_shape),
+        keypoint_shape=keypoint_shape,
         is_detr=is_detr,
     )
+
+
+def _keypoint_shape(network: Network) -> list[int]:
+    match network.literal("kpt_shape"):
+        case [int(points), int(values)] if points >= 1 and values >= 2:
+            return [points, values]
+    raise GraphError("its metadata has no 'kpt_shape' such as [17, 3]", str(network.path))
 
 
 def _has_channels_last(prototypes: Sequence[int], size: list[int], usual_layout: str) -> bool:

@@ -3,6 +3,7 @@
 `parsing` reads all attributes, and notes what is not supported. `assembly` then makes the graph.
 """
 
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -40,7 +41,7 @@ def read(path: Path, weights: Path | None) -> Network:
 
 def _read_inputs(values: Iterable[Any], path: Path) -> dict[str, Tensor]:
     inputs: dict[str, Tensor] = {}
-    size_names: set[str] = set()
+    size_names: Counter[str] = Counter()
     for value in values:
         if value.name in inputs:
             raise GraphError(f"two different inputs are named {value.name!r}")
@@ -51,7 +52,7 @@ def _read_inputs(values: Iterable[Any], path: Path) -> dict[str, Tensor]:
     return inputs
 
 
-def _read_input(value: Any, size_names: set[str]) -> Input:
+def _read_input(value: Any, size_names: Counter[str]) -> Input:
     """Adds the names of its free sizes to `size_names`."""
     declared = value.type.tensor_type
     if not declared.HasField("shape"):
@@ -63,17 +64,15 @@ def _read_input(value: Any, size_names: set[str]) -> Input:
             continue
         wanted = dim.dim_param if dim.dim_param.isidentifier() else as_identifier(f"{value.name}_{axis}")
         # Files give one name to sizes that differ, so every axis gets its own.
-        name = _unused_name(wanted, size_names)
-        size_names.add(name)
-        shape.append(name)
+        shape.append(_unused_name(wanted, size_names))
     return Input(value.name, shape, dtype_name(declared.elem_type))
 
 
-def _unused_name(wanted: str, taken: set[str]) -> str:
-    """The first of `N`, `N_2`, `N_3`, ... that is free."""
+def _unused_name(wanted: str, uses: Counter[str]) -> str:
+    """The first of `N`, `N_2`, `N_3`, ... that is free, which is then taken."""
     name = wanted
-    number = 2
-    while name in taken:
-        name = f"{wanted}_{number}"
-        number += 1
+    while name in uses:
+        uses[wanted] += 1
+        name = f"{wanted}_{uses[wanted]}"
+    uses[name] = 1
     return name

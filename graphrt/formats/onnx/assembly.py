@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
-from graphrt import ops
-from graphrt.errors import GraphError, unknown
+from graphrt import limits, ops
+from graphrt.errors import FileError, GraphError, unknown
 from graphrt.formats.calls import Build
 from graphrt.formats.onnx.bodies import Body, Branches, FileNode, LoopBody, in_order
 from graphrt.formats.onnx.loops import LoopReader
@@ -20,7 +21,7 @@ from graphrt.tensor import Input, Tensor
 
 
 def assemble(body: Body, inputs: Mapping[str, Tensor], origin: str) -> Graph:
-    scope = _Scope(ChainMap(dict(inputs)), origin, prefix="")
+    scope = _Scope(ChainMap(dict(inputs)), _File(origin), prefix="", outer=ChainMap())
     outputs = {}
     for name, value in zip(body.outputs, scope.build(body)):
         if isinstance(value, TensorSequence):
@@ -30,12 +31,34 @@ def assemble(body: Body, inputs: Mapping[str, Tensor], origin: str) -> Graph:
     return Graph(outputs, inputs=[tensor for tensor in inputs.values() if isinstance(tensor, Input)])
 
 
+@dataclass
+class _File:
+    """What the scopes of one file share."""
+
+    origin: str
+    parts_made: int = 0
+    parts_read: int = 0
+
+    def count_parts(self, inputs: Sequence[Value | None], outputs: Sequence[Value]) -> None:
+        """A sequence is written out as its tensors, so a few nodes could unfold to any size."""
+        read, given = (sum(len(x.parts) for x in side if isinstance(x, TensorSequence)) for side in (inputs, outputs))
+        if read or given:
+            self.parts_made += max(given - read, 0)
+            self.parts_read += read
+            limits.check("nodes", self.parts_made, "its sequences are made of at least {} tensors", kind=FileError)
+            limits.check("aliased_values", self.parts_read, "its nodes read {} tensors in sequences", kind=FileError)
+
+
 class _Scope:
     """What one body's nodes can name. A branch or a Loop's body sees the scopes around it, and a function does not."""
 
-    def __init__(self, values: ChainMap[str, Value], origin: str, prefix: str) -> None:
+    def __init__(self, values: ChainMap[str, Value], file: _File, prefix: str, outer: ChainMap[Tensor, None]) -> None:
         self._values = values
-        self._origin = origin
+        self._file = file
+        self._origin = file.origin
+        # The named tensors that are no constants, here and around. A branch or a body is cut off at these.
+        self._computed = outer.new_child()
+        self._note_computed(values.maps[0].values())
         # The names of the nodes around this body, as in `outer/inner/`.
         self._prefix = prefix
 
@@ -46,7 +69,9 @@ class _Scope:
         for node in in_order(body.nodes):
             with building(self._origin, self._prefix + node.name):
                 inputs = [None if name in left_out else self._value(name) for name in node.inputs]
-                self._remember(node, self._outputs_or_stand_ins(node, inputs))
+                outputs = self._outputs_or_stand_ins(node, inputs)
+                self._file.count_parts(inputs, outputs)
+                self._remember(node, outputs)
         return [self._value(name) for name in body.outputs]
 
     def _value(self, name: str) -> Value:
@@ -66,6 +91,10 @@ class _Scope:
             if isinstance(value, Tensor):
                 value.name = value.name or self._prefix + name
             self._values[name] = value
+            self._note_computed([value])
+
+    def _note_computed(self, values: Iterable[Value]) -> None:
+        self._computed.update({tensor: None for tensor in _tensors(values) if tensor.value is None})
 
     def _outputs_or_stand_ins(self, node: FileNode, inputs: Sequence[Value | None]) -> Sequence[Value]:
         try:
@@ -93,7 +122,7 @@ class _Scope:
         return _call_operator(node.action, inputs)
 
     def _build_inner(self, node: FileNode, body: Body, values: ChainMap[str, Value]) -> list[Value]:
-        return _Scope(values, self._origin, prefix=f"{self._prefix}{node.name}/").build(body)
+        return _Scope(values, self._file, f"{self._prefix}{node.name}/", outer=self._computed).build(body)
 
     def _call_function(self, node: FileNode, function: Body, inputs: Sequence[Value | None]) -> list[Value]:
         arguments = {name: value for name, value in zip(function.parameters, inputs) if value is not None}
@@ -110,17 +139,14 @@ class _Scope:
         else_outputs = self._build_inner(node, branches.else_branch, self._values.new_child())
         if _any_missing(then_outputs + else_outputs):
             return self._stand_ins(node, causes_behind(_tensors(then_outputs + else_outputs)))
-        return if_node(condition, [*map(as_tensor, then_outputs)], [*map(as_tensor, else_outputs)], self._computed())
+        return if_node(condition, [*map(as_tensor, then_outputs)], [*map(as_tensor, else_outputs)], self._computed)
 
     def _repeat(self, node: FileNode, loop: LoopBody, inputs: Sequence[Value | None]) -> Sequence[Value]:
         reader = LoopReader(loop, inputs)
         results = self._build_inner(node, loop.body, self._values.new_child(reader.arguments()))
         if _any_missing(results):
             return self._stand_ins(node, causes_behind(_tensors(results)))
-        return reader.outputs(results, self._computed())
-
-    def _computed(self) -> set[Tensor]:
-        return {tensor for tensor in _tensors(self._values.values()) if tensor.value is None}
+        return reader.outputs(results, self._computed)
 
 
 def _call_operator(operator: Build | SequenceOperator, inputs: Sequence[Value | None]) -> Sequence[Value]:

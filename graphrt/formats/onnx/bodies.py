@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 from graphrt.errors import GraphError
 from graphrt.formats.calls import Build
 from graphrt.formats.onnx.sequences import SequenceOperator
+from graphrt.formats.ordering import sorted_by_need
 from graphrt.formats.unsupported import Causes
 from graphrt.tensor import Constant
 
@@ -78,14 +79,8 @@ def in_order(nodes: Sequence[FileNode]) -> Sequence[FileNode]:
                 raise GraphError(f"nodes {nodes[writers[name]].name!r} and {node.name!r} both write {name!r}")
             writers[name] = at
     edges = [(writers[name], at) for at, node in enumerate(nodes) for name in node.needs() if name in writers]
-    if all(writer < reader for writer, reader in edges):
-        return nodes
-    import networkx
+    return sorted_by_need(nodes, edges, _cycle_error)
 
-    dependencies: networkx.DiGraph[int] = networkx.DiGraph(edges)
-    dependencies.add_nodes_from(range(len(nodes)))
-    try:
-        return [nodes[at] for at in networkx.lexicographical_topological_sort(dependencies)]
-    except networkx.NetworkXUnfeasible:
-        cycle = [repr(nodes[edge[0]].name) for edge in networkx.find_cycle(dependencies)]
-        raise GraphError(f"the nodes form a cycle: {' -> '.join([*cycle, cycle[0]])}") from None
+
+def _cycle_error(cycle: Sequence[FileNode]) -> GraphError:
+    return GraphError(f"the nodes form a cycle: {' -> '.join(repr(node.name) for node in cycle)}")

@@ -1,6 +1,6 @@
 """Reads a Loop: what its body's inputs stand for, and what its body's outputs make of it."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import numpy as np
 
@@ -33,7 +33,7 @@ class LoopReader:
         condition = Constant(np.ones([1] * self._loop.condition_rank, bool))  # The body runs only while it is true.
         return dict(zip(self._loop.body.parameters, [iteration, condition, *self._befores]))
 
-    def outputs(self, results: Sequence[Value], outer: set[Tensor]) -> list[Value]:
+    def outputs(self, results: Sequence[Value], outer: Container[Tensor]) -> list[Value]:
         next_condition = as_tensor(results[0])
         if self._condition is None and (next_condition.value is None or not next_condition.value.all()):
             raise GraphError("it has no condition but its body gives one, which ONNX ignores and onnxruntime does not")

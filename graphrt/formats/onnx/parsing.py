@@ -16,6 +16,8 @@ from graphrt.formats.unsupported import Causes, Lack
 from graphrt.op import building
 
 _STANDARD_DOMAINS = ("", "ai.onnx")
+_ITEM_BYTES = 32
+"""Of a number in a Python list."""
 
 
 class _Context(NamedTuple):
@@ -131,6 +133,8 @@ class _Parser:
             return self._refusal(name, *(f"operator {operator}: {problem}" for problem in problems))
 
     def _value(self, attribute: Any) -> Any:
+        # A function's lists are copied for each call, like its tensors.
+        limits.add_constant(len(attribute.s) + _ITEM_BYTES * (len(attribute.floats) + len(attribute.ints)))
         match attribute.type:
             case schema.FLOAT:
                 return attribute.f

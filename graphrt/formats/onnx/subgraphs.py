@@ -18,7 +18,7 @@ from graphrt.tensor import Constant, Input, Tensor
 
 
 def if_node(
-    condition: Tensor, then_outputs: Sequence[Tensor], else_outputs: Sequence[Tensor], outer: set[Tensor]
+    condition: Tensor, then_outputs: Sequence[Tensor], else_outputs: Sequence[Tensor], outer: Container[Tensor]
 ) -> Sequence[Tensor]:
     captured = _outer_tensors_behind([*then_outputs, *else_outputs], outer)
     inputs = _inputs_for(captured)
@@ -44,7 +44,7 @@ class BuiltLoop:
     next_condition: Tensor
     carried: Sequence[Carried]
     stacked: Sequence[Tensor]
-    outer: set[Tensor]
+    outer: Container[Tensor]
 
     def outputs(self) -> Sequence[Tensor]:
         results = [self.next_condition, *(value.after for value in self.carried), *self.stacked]
@@ -90,7 +90,7 @@ def _cut_off(outputs: Sequence[Tensor], inputs: Mapping[Tensor, Input]) -> Graph
     return Graph(results, inputs=inputs.values())
 
 
-def _outer_tensors_behind(outputs: Sequence[Tensor], outer: set[Tensor]) -> list[Tensor]:
+def _outer_tensors_behind(outputs: Sequence[Tensor], outer: Container[Tensor]) -> list[Tensor]:
     return [tensor for tensor in walk_back(outputs, outer) if tensor in outer]
 
 

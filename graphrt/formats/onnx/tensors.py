@@ -57,10 +57,9 @@ def _read_flat(proto: Any, folder: Path, name: str, dtype: DType, size: int) -> 
     shape = list(proto.dims)
     if proto.data_location == _EXTERNAL:
         data = _read_external(proto, folder, size)
-    elif proto.HasField("raw_data"):
-        data = proto.raw_data
     else:
-        data = _read_typed(proto, dtype)
+        data = proto.raw_data if proto.HasField("raw_data") else _read_typed(proto, dtype)
+        limits.add_constant(len(data))  # One in a function is read again for each call.
     if len(data) != size or min(shape, default=0) < 0 or len(shape) > _MOST_AXES:
         raise FileError(f"the tensor {proto.name!r} is damaged: it is {name}{shape} but has {len(data)} bytes")
     return np.frombuffer(data, dtype)

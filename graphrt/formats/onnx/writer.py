@@ -116,12 +116,14 @@ def _initializers(graph: Graph) -> list[Constant]:
 def _tensor_names(graph: Graph, prefix: str, outer_names: Mapping[Tensor, str]) -> dict[Tensor, str]:
     """An output's name may be that of another tensor, which gives way."""
     names = {tensor: prefix + name for tensor, name in graph.tensor_names.items()} | dict(outer_names)
-    for name, output in graph.outputs.items():
-        namesakes = [tensor for tensor, taken in names.items() if taken == prefix + name and tensor is not output]
-        for tensor in namesakes:
-            if tensor in graph.inputs.values():
-                raise GraphError(f"ONNX cannot have both an input and another output named {name!r}")
-            names[tensor] += "/inner"
+    outputs = {prefix + name: tensor for name, tensor in graph.outputs.items()}
+    inputs = set(graph.inputs.values())
+    for tensor, name in names.items():
+        if outputs.get(name, tensor) is tensor:
+            continue
+        if tensor in inputs:
+            raise GraphError(f"ONNX cannot have both an input and another output named {name.removeprefix(prefix)!r}")
+        names[tensor] += "/inner"
     return names
 
 

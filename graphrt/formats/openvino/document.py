@@ -8,8 +8,10 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
+from graphrt import limits
 from graphrt.errors import FileError
 from graphrt.formats.files import read_bytes
+from graphrt.formats.ordering import sorted_by_need
 
 
 class Port(NamedTuple):
@@ -53,11 +55,14 @@ def read_net(path: Path) -> Element:
     return net
 
 
-def read_layers(net: Element) -> list[Layer]:
+def read_layers(net: Element) -> Sequence[Layer]:
     """Each layer comes after those that it reads."""
+    elements = net.findall("layers/layer")
+    # Constants are layers here, and no nodes of the graph.
+    limits.check("nodes", sum(element.get("type") != "Const" for element in elements), "it has {} layers")
     sources = _read_edges(net)
     layers: dict[str, Layer] = {}
-    for element in net.iterfind("layers/layer"):
+    for element in elements:
         layer = _read_layer(element, sources)
         if layer.id in layers:
             raise FileError(f"layers {layers[layer.id].name!r} and {layer.name!r} have the same id, {layer.id!r}")
@@ -119,19 +124,11 @@ def _check_inputs(layer: Layer, outputs: set[Port]) -> None:
             )
 
 
-def _in_order(layers: Mapping[str, Layer]) -> list[Layer]:
-    """As near to the file's order as can be, since that keeps few tensors alive at once."""
+def _in_order(layers: Mapping[str, Layer]) -> Sequence[Layer]:
     position = {layer_id: index for index, layer_id in enumerate(layers)}
-    edges = [(port.layer_id, layer.id) for layer in layers.values() for port in layer.inputs]
-    if all(position[source] < position[target] for source, target in edges):
-        return list(layers.values())
+    edges = [(position[port.layer_id], position[layer.id]) for layer in layers.values() for port in layer.inputs]
+    return sorted_by_need(list(layers.values()), edges, _cycle_error)
 
-    import networkx
 
-    graph = networkx.DiGraph(edges)
-    graph.add_nodes_from(layers)
-    try:
-        return [layers[layer_id] for layer_id in networkx.lexicographical_topological_sort(graph, position.__getitem__)]
-    except networkx.NetworkXUnfeasible:
-        first_edge = networkx.find_cycle(graph)[0]
-        raise FileError(f"its edges form a cycle through layer {layers[first_edge[0]].name!r}") from None
+def _cycle_error(cycle: Sequence[Layer]) -> FileError:
+    return FileError(f"its edges form a cycle through layer {cycle[0].name!r}")

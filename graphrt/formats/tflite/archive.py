@@ -29,7 +29,7 @@ class Archive:
             self._zip = zipfile.ZipFile(io.BytesIO(data)) if is_there else None
         self.names = self._zip.namelist() if self._zip else []
 
-    def text(self, name: str) -> str:
+    def read(self, name: str) -> bytes:
         assert self._zip is not None
         member = self._zip.getinfo(name)
         limits.check("text_bytes", member.file_size, "a file packed in it has {} bytes", kind=FileError)
@@ -37,7 +37,7 @@ class Archive:
             # `zipfile` would unpack the other methods' data whole, whatever size it claims.
             raise damaged(f"the packed file {name!r:.60} is neither stored nor deflated")
         with _naming_damage(), self._zip.open(member) as file:
-            return file.read(member.file_size + 1).decode("utf-8-sig", errors="replace")
+            return file.read(member.file_size + 1)
 
 
 @contextmanager

@@ -5,16 +5,20 @@ FlatBuffer of its own, and gives these:
 
     input_mean, input_std   how the first input is normalised
     names                   the lines of an output's label file
-    missing_labels          that file's name, if the archive lacks it
+    missing_labels          that file's name, if the archive lacks it or it is no text
     score_threshold         the one that its author recommends
     score_calibration       present if the scores are meant to be calibrated afterwards
 """
 
 import ast
 import json
+import logging
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from graphrt.errors import FileError
+from graphrt.formats.class_names import names_in, with_numbers_as_keys
+from graphrt.formats.files import as_text
 from graphrt.formats.tflite.archive import Archive
 from graphrt.formats.tflite.document import Document
 from graphrt.formats.tflite.flatbuffer import Table, damaged, root_table
@@ -39,6 +43,8 @@ _SCORE_CALIBRATION = 2
 _SCORE_THRESHOLDING = 3
 _AXIS_LABELS = 2
 _VALUE_LABELS = 3
+
+log = logging.getLogger("graphrt")
 
 
 def read_metadata(document: Document) -> dict[str, str]:
@@ -65,18 +71,16 @@ def _packed_dictionary(archive: Archive) -> dict[Any, Any]:
     name = next((name for name in _DICTIONARIES if name in archive.names), None)
     if name is None:
         return {}
-    text = archive.text(name)
+    text = archive.read(name).decode("utf-8-sig", errors="replace")
     if not text.lstrip().startswith("{"):
         return {}  # Someone else's file of that name.
     try:
         dictionary = dict(json.loads(text) if name.endswith(".json") else ast.literal_eval(text.strip()))
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         raise damaged(f"the packed file {name!r} is not a dictionary") from None
-    names = dictionary.get("names")
-    if isinstance(names, dict):  # JSON's keys are text.
-        numbers = {str(number): number for number in range(len(names))}
-        dictionary["names"] = {numbers.get(key, key): label for key, label in names.items()}
-    return dictionary if "names" in dictionary else {}
+    if "names" not in dictionary:
+        return {}
+    return dictionary | {"names": with_numbers_as_keys(dictionary["names"])}
 
 
 def _main_subgraph(entry: bytes | None) -> Table | None:
@@ -105,5 +109,13 @@ def _labels(outputs: Sequence[Table], archive: Archive) -> dict[str, str]:
             name = file.text(_FILE_NAME)
             if name not in archive.names:  # Tools that rewrite a model keep its metadata, and drop the archive.
                 return {"missing_labels": name}
-            return {"names": repr([line.strip() for line in archive.text(name).rstrip().splitlines()])}
+            return _label_file(name, archive.read(name))
     return {}
+
+
+def _label_file(name: str, data: bytes) -> dict[str, str]:
+    try:
+        return {"names": repr(names_in(as_text(data, name)))}
+    except FileError as error:  # The network itself is sound, and --labels can name its classes.
+        log.warning("The model's packed label file is not used: %s", error)
+        return {"missing_labels": name}

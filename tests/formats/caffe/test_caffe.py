@@ -267,6 +267,7 @@ def test_each_blob_is_shared_by_its_name_and_the_files_last_copy_stays(shared, w
         (scale_layer("first") + scale_layer("first").replace('top: "first"', 'top: "y"'), "has the same name"),
         ('input_dim: 1 layer { type: "ReLU" bottom: "x" top: "y" }', "'input_shape' or 'input_dim', not both"),
         ('layer { type: "Input" top: "x" input_param { shape { dim: 1 } } }', "'x' is already another layer's"),
+        ('layer { type: "ReLU" bottom: "x" top: "" }', "a top's name is empty"),
     ],
 )
 def test_an_ambiguous_network_is_refused(text, message, tmp_path):

@@ -66,6 +66,15 @@ RARE_CASES = {
         10,
         Case([SQUARE, np.float32([1, 1, 2, 0.7])], expected=[SQUARE[:, :, [0, 0, 1, 1, 2, 2]][..., [0, 2]]]),
     ),
+    "a window is cropped where the size stays, unlike in onnxruntime": (
+        "Resize",
+        13,
+        Case(
+            [ROW, np.float32([0, 0, 0, 0, 1, 1, 1, 0.5]), None, int64([1, 1, 1, 4])],
+            {"mode": "linear", "coordinate_transformation_mode": "tf_crop_and_resize"},
+            expected=[ROW / 2],
+        ),
+    ),
     "a beta of 0 hides a NaN": ("Gemm", 13, Case([ONE, ONE, ONE * np.nan], {"beta": 0.0}, expected=[ONE])),
     "a mask of one key hides the others": (
         "Attention",
