@@ -1,3 +1,4 @@
+# MirrorBoxes is an op of this plug-in, so name its backend: graphrt inspect mirrored.yaml --backend fusing,mirror,numba
 version: 1
 inputs:
   boxes: {shape: [R, 4], default: [3, 4]}
