@@ -13,7 +13,7 @@ import numpy as np
 from graphrt.detect.detections import Detections
 from graphrt.detect.tiling.merging import merged, unresolved_boxes
 from graphrt.detect.tiling.rows import moved
-from graphrt.detect.tiling.sightings import Collector, Sightings
+from graphrt.detect.tiling.sightings import Collector
 from graphrt.detect.tiling.views import second_looks, tiles
 from graphrt.tensor import Array
 
@@ -23,17 +23,15 @@ _Map: TypeAlias = Callable[[_Detect, Array], Iterator[Detections]]
 
 def detect_in_tiles(detect: _Detect, pixels: Array, tile: int, map_views: _Map = map) -> Detections:
     height, width = pixels.shape[:2]
-    collector = Collector(tile)
-
-    def look_at(views: Array) -> Sightings:
-        for view, found in zip(views, map_views(partial(_look, detect, pixels), views), strict=True):
-            collector.add(view, found)
-        return collector.sightings()
-
+    look = partial(_look, detect, pixels)
+    whole = np.array([[0, 0, width, height]])
     grid = tiles(width, height, tile)
-    unresolved = unresolved_boxes(look_at(grid))
+    # The whole picture takes longest, so it starts first. But it has no say in which objects get a second look.
+    in_whole, *in_tiles = map_views(look, np.vstack([whole, grid]))
+    collector = Collector(tile)
+    unresolved = unresolved_boxes(collector.add(grid, in_tiles))
     closer = second_looks(unresolved, width, height, tile, most=len(grid))
-    return merged(look_at(np.vstack([[0, 0, width, height], closer])))
+    return merged(collector.add(np.vstack([whole, closer]), [in_whole, *map_views(look, closer)]))
 
 
 def _look(detect: _Detect, pixels: Array, view: Array) -> Detections:

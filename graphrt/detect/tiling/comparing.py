@@ -12,6 +12,8 @@ from graphrt.detect.tiling.overlaps import areas, intersection
 from graphrt.detect.tiling.views import OVERLAP, sides
 from graphrt.tensor import Array
 
+_LEAST_COMMON_SHARE = 0.3
+"""Of the smaller box. Pairs that have less in common are left out."""
 _SAME_IOU = 0.3
 """Low, as a fragment's box and a coarse one are inexact, and a neighbour has a partner of its own."""
 _ALIKE_IOU = 0.5
@@ -25,10 +27,12 @@ _LEAST_SCORE_RATIO = 0.3
 
 
 class Seen(NamedTuple):
-    """Some of one view's sightings."""
+    """Sightings, with an entry for each in every array."""
 
     rows: Array
     """Their numbers among those of all views."""
+    view_numbers: Array
+    views: Array
     boxes: Array
     """Clipped to the view."""
     scores: Array
@@ -38,7 +42,7 @@ class Seen(NamedTuple):
     corners: Array | None
 
     def at(self, positions: Array) -> "Seen":
-        return Seen._make(None if values is None else values[positions] for values in self)
+        return Seen._make(None if values is None else values.take(positions, axis=0) for values in self)
 
 
 class Relations(NamedTuple):
@@ -70,23 +74,21 @@ def counts_for(scores: Array, other_scores: Array) -> Array:
     return scores >= _LEAST_SCORE_RATIO * other_scores
 
 
-def compare(one: Seen, other: Seen, region: Array, tile: int) -> Relations:
-    """`region` is what both views show."""
-    one = _shown(one, region, tile)
-    other = _shown(other, region, tile)
-    if not (len(one.rows) and len(other.rows)):
-        return NO_RELATIONS
-    pairs = overlaps.of_upright(one.boxes, other.boxes, region)
-    if one.corners is not None and other.corners is not None:
-        pairs = overlaps.of_rotated(pairs, one.corners, other.corners, region)
+def compare(seen: Seen, touching_rows: Array, tile: int) -> Relations:
+    """`touching_rows` is [pairs, 2]. Every array here has an entry for each pair that is worth comparing."""
+    first, second = touching_rows[_are_comparable(seen, touching_rows, tile)].T
+    one = seen.at(first)
+    other = seen.at(second)
+    regions = intersection(one.views, other.views)
+    if one.corners is None or other.corners is None:
+        pairs = overlaps.of_upright(one.boxes, other.boxes, regions)
+    else:
+        pairs = overlaps.of_rotated(one.corners, other.corners, regions)
     # A clear box whose partner goes on beyond the view is either a fragment after all, or a nested object.
-    is_short = one.is_clear[pairs.first] & _reach_out(other.boxes, region)[pairs.second]
-    other_is_short = other.is_clear[pairs.second] & _reach_out(one.boxes, region)[pairs.first]
+    is_short = one.is_clear & _reach_out(other.boxes, regions)
+    other_is_short = other.is_clear & _reach_out(one.boxes, regions)
     is_doubtful = is_short | other_is_short
 
-    # From here on, each array has an entry for each pair.
-    one = one._replace(corners=None).at(pairs.first)
-    other = other._replace(corners=None).at(pairs.second)
     rows = np.stack([one.rows, other.rows], axis=1)
     iou = pairs.iou
     is_same_class = one.classes == other.classes
@@ -94,7 +96,7 @@ def compare(one: Seen, other: Seen, region: Array, tile: int) -> Relations:
     # The fit counts for more than the scores, but a very unlikely box must not take a sure one's partner.
     strengths = iou**2 * np.sqrt(np.minimum(one.scores, other.scores).clip(0))
     fitting = np.flatnonzero(iou > least_iou)
-    is_linked = _one_partner_each(rows, fitting[np.lexsort((-strengths[fitting], ~is_same_class[fitting]))])
+    is_linked = _one_partner_each(one, other, fitting[np.lexsort((-strengths[fitting], ~is_same_class[fitting]))])
 
     stopping_short = []
     pieces = []
@@ -115,23 +117,30 @@ def compare(one: Seen, other: Seen, region: Array, tile: int) -> Relations:
     )
 
 
-def _shown(seen: Seen, region: Array, tile: int) -> Seen:
-    """Those that can be compared in the region. A thin one shows too little of a box that only crosses it."""
-    is_thin = sides(region).min() < tile * OVERLAP / 2
-    least_areas = _LEAST_SHARE_IN_A_THIN_REGION * areas(seen.boxes) if is_thin else 0
-    return seen.at(areas(intersection(seen.boxes, region)) > least_areas)
+def _are_comparable(seen: Seen, pairs: Array, tile: int) -> Array:
+    """Whether the two have enough in common. A thin region shows too little of a box that only crosses it."""
+    boxes, others = seen.boxes.take(pairs.T, axis=0)
+    regions = intersection(*seen.views.take(pairs.T, axis=0))
+    common, area, other_area = overlaps.of_upright(boxes, others, regions)
+    is_thin = np.minimum(*sides(regions).T) < tile * OVERLAP / 2
+    least_share = np.float32(_LEAST_SHARE_IN_A_THIN_REGION) * is_thin
+    are_shown = (area > least_share * areas(boxes)) & (other_area > least_share * areas(others))
+    are_comparable: Array = are_shown & (common > _LEAST_COMMON_SHARE * np.minimum(area, other_area))
+    return are_comparable
 
 
-def _reach_out(boxes: Array, region: Array) -> Array:
-    return areas(intersection(boxes, region)) < _LEAST_SHARE_IN_VIEW * areas(boxes)
+def _reach_out(boxes: Array, regions: Array) -> Array:
+    return areas(intersection(boxes, regions)) < _LEAST_SHARE_IN_VIEW * areas(boxes)
 
 
-def _one_partner_each(pairs: Array, order: Array) -> Array:
-    """Which pairs are taken, when they are offered in that order."""
-    is_taken = np.zeros(len(pairs), bool)
-    paired: set[int] = set()
-    for position, (row, partner) in zip(order.tolist(), pairs[order].tolist()):
-        if row not in paired and partner not in paired:
-            paired |= {row, partner}
+def _one_partner_each(one: Seen, other: Seen, order: Array) -> Array:
+    """Which pairs are taken, when they are offered in that order. A row takes one partner in each other view."""
+    is_taken = np.zeros(len(one.rows), bool)
+    wishes = zip(one.rows[order].tolist(), other.view_numbers[order].tolist())
+    other_wishes = zip(other.rows[order].tolist(), one.view_numbers[order].tolist())
+    granted: set[tuple[int, int]] = set()
+    for position, wish, other_wish in zip(order.tolist(), wishes, other_wishes):
+        if wish not in granted and other_wish not in granted:
+            granted |= {wish, other_wish}
             is_taken[position] = True
     return is_taken

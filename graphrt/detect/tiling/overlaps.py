@@ -10,19 +10,14 @@ import numpy as np
 from graphrt.detect.tiling.views import sides
 from graphrt.tensor import Array
 
-_LEAST_SHARE = 0.3
-"""Of the smaller box. Pairs that have less in common are left out."""
-
 _STEPS = np.linspace(-7 / 16, 7 / 16, 8)
 _SAMPLES = np.array([(1, along, across) for along in _STEPS for across in _STEPS], np.float32).T
 """A grid of points in a rotated box. Each is a sum of its centre and its two sides, with these factors."""
 
 
 class Overlaps(NamedTuple):
-    """Pairs of a box from each view, by their positions there."""
+    """Of pairs of boxes."""
 
-    first: Array
-    second: Array
     common: Array
     """The area in both boxes."""
     first_area: Array
@@ -47,27 +42,28 @@ def areas(boxes: Array) -> Array:
     return products
 
 
-def of_upright(boxes: Array, others: Array, region: Array) -> Overlaps:
-    boxes = intersection(boxes, region)
-    others = intersection(others, region)
-    widths = np.minimum.outer(boxes[:, 2], others[:, 2]) - np.maximum.outer(boxes[:, 0], others[:, 0])
-    heights = np.minimum.outer(boxes[:, 3], others[:, 3]) - np.maximum.outer(boxes[:, 1], others[:, 1])
-    common = np.maximum(widths, 0) * np.maximum(heights, 0)
-    box_areas = areas(boxes)
-    other_areas = areas(others)
-    first, second = np.nonzero(common > _LEAST_SHARE * np.minimum.outer(box_areas, other_areas))
-    return Overlaps(first, second, common[first, second], box_areas[first], other_areas[second])
+def touching(boxes: Array, others: Array) -> Array:
+    """[pairs, 2]: the positions of each box and each of the others that overlap."""
+    left, top, right, bottom = boxes.T[:, :, None]
+    other_left, other_top, other_right, other_bottom = np.ascontiguousarray(others.T)
+    do_touch = (left < other_right) & (other_left < right) & (top < other_bottom) & (other_top < bottom)
+    return np.array(np.divmod(np.flatnonzero(do_touch), len(others))).T
 
 
-def of_rotated(upright: Overlaps, corners: Array, other_corners: Array, region: Array) -> Overlaps:
+def of_upright(boxes: Array, others: Array, regions: Array) -> Overlaps:
+    """Here and below, each argument has an entry for each pair."""
+    boxes = intersection(boxes, regions)
+    others = intersection(others, regions)
+    return Overlaps(areas(intersection(boxes, others)), areas(boxes), areas(others))
+
+
+def of_rotated(corners: Array, other_corners: Array, regions: Array) -> Overlaps:
     """Ships moored side by side have almost the same upright box. The areas are estimated from points in each box."""
-    first, second = upright.first, upright.second
     frames = _frames(corners)
     other_frames = _frames(other_corners)
-    weights = _sample_areas(frames, region)
-    other_weights = _sample_areas(other_frames, region)
-    common = (weights[first] * _samples_inside(frames[first], other_frames[second])).sum(axis=1)
-    return Overlaps(first, second, common, weights.sum(axis=1)[first], other_weights.sum(axis=1)[second])
+    weights = _sample_areas(frames, regions)
+    common = (weights * _samples_inside(frames, other_frames)).sum(axis=1)
+    return Overlaps(common, weights.sum(axis=1), _sample_areas(other_frames, regions).sum(axis=1))
 
 
 def _frames(corners: Array) -> Array:
@@ -86,9 +82,9 @@ def _area(frames: Array) -> Array:
     return area
 
 
-def _sample_areas(frames: Array, region: Array) -> Array:
-    """[boxes, samples]: what each point stands for, which is 0 outside the region."""
-    left, top, right, bottom = region
+def _sample_areas(frames: Array, regions: Array) -> Array:
+    """[boxes, samples]: what each point stands for, which is 0 outside its region."""
+    left, top, right, bottom = regions.T[:, :, None]
     x = frames[..., 0] @ _SAMPLES
     y = frames[..., 1] @ _SAMPLES
     weights: Array = ((left <= x) & (x <= right) & (top <= y) & (y <= bottom)) * _area(frames) / _SAMPLES.shape[1]

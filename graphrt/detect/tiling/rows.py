@@ -21,7 +21,7 @@ def moved(found: Detections, left: int, top: int, width: int, height: int) -> De
         masks = TiledMasks([(patch,) for patch in patches_of(found._masks, left, top)], height, width)
     return replace(
         found,
-        xyxy=found.xyxy + np.tile(offset, 2),
+        xyxy=found.xyxy + np.array([left, top, left, top], np.float32),
         landmarks=None if found.landmarks is None else found.landmarks + offset,
         xyxyxyxy=None if found.xyxyxyxy is None else found.xyxyxyxy + offset,
         _masks=masks,

@@ -1,15 +1,20 @@
 """Collects all views' detections. Only views that overlap are compared, so the work grows with their number."""
 
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from graphrt.detect.detections import Detections
 from graphrt.detect.tiling.comparing import NO_RELATIONS, Relations, Seen, compare
-from graphrt.detect.tiling.overlaps import areas, intersection
+from graphrt.detect.tiling.overlaps import areas, intersection, touching
 from graphrt.detect.tiling.rows import concatenated
 from graphrt.detect.tiling.views import lies_clear
 from graphrt.tensor import Array
+
+_PAIRS_AT_ONCE = 10_000
+"""Enough that NumPy's cost for each call does not count, and few enough to take little memory."""
 
 
 class Sightings(NamedTuple):
@@ -24,53 +29,71 @@ class Sightings(NamedTuple):
 
 
 class Collector:
-    """Compares each view with the earlier ones as it comes, while the detector works on the next."""
-
     def __init__(self, tile: int) -> None:
         self._tile = tile
-        self._views: list[Array] = []
+        self._views = np.empty((0, 4), np.int64)
         self._row_counts: list[int] = []
-        self._row_count = 0
         self._found: list[Detections] = []
-        self._occupied_views = np.empty((0, 4), np.float32)
-        """Those in which something was found."""
-        self._occupied: list[Seen] = []
-        self._relations = [NO_RELATIONS]
+        self._relations = NO_RELATIONS
 
-    def add(self, view: Array, found: Detections) -> None:
-        self._views.append(view)
-        self._row_counts.append(len(found))
-        self._found.append(found)
-        if not len(found):
-            return
-        view = view.astype(np.float32)
-        is_clear = lies_clear(found.xyxy, view, found.width, found.height)
-        is_clear |= np.isnan(found.xyxy).any(axis=1)  # It is passed on, so that a job reports it.
-        seen = Seen(
-            rows=self._row_count + np.arange(len(found), dtype=np.int32),
-            boxes=intersection(found.xyxy, view),
-            scores=found.confidence,
-            classes=found.class_id,
-            is_clear=is_clear,
-            corners=found.xyxyxyxy,
-        )
-        regions = intersection(self._occupied_views, view)
-        for earlier in np.flatnonzero(areas(regions)):
-            self._relations.append(compare(self._occupied[earlier], seen, regions[earlier], self._tile))
-        self._occupied_views = np.vstack([self._occupied_views, view])
-        self._occupied.append(seen)
-        self._row_count += len(found)
-
-    def sightings(self) -> Sightings:
-        # The parts are let go, as at a low `conf` they are many.
-        found = concatenated(self._found)
+    def add(self, views: Array, found_in_each: Sequence[Detections]) -> Sightings:
+        """Compares these views with each other and with the earlier ones, and gives the sightings of all."""
+        first_new = len(self._views)
+        self._views = np.vstack([self._views, views])
+        self._row_counts += map(len, found_in_each)
+        found = concatenated([*self._found, *found_in_each])
         self._found = [found]
-        relations = Relations._make(map(np.concatenate, zip(*self._relations)))
-        self._relations = [relations]
 
-        is_cut = np.zeros(len(found), bool)
-        for seen in self._occupied:
-            is_cut[seen.rows] = ~seen.is_clear
-        is_cut[relations.stopping_short] = True
         view_of = np.arange(len(self._views)).repeat(self._row_counts)
-        return Sightings(self._tile, np.array(self._views), found, view_of, is_cut, relations)
+        seen = _as_seen(found, view_of, self._views)
+        batches = _in_batches(self._touching_rows(seen.boxes, first_new))
+        parts = [self._relations, *(compare(seen, pairs, self._tile) for pairs in batches)]
+        self._relations = Relations._make(map(np.concatenate, zip(*parts)))
+
+        is_cut = ~seen.is_clear
+        is_cut[self._relations.stopping_short] = True
+        return Sightings(self._tile, self._views, found, view_of, is_cut, self._relations)
+
+    def _touching_rows(self, boxes: Array, first_new: int) -> Iterator[Array]:
+        """[pairs, 2], for each new view with each earlier one that it overlaps."""
+        starts = [0, *itertools.accumulate(self._row_counts)]
+        occupied = np.flatnonzero(self._row_counts)
+        occupied_views = self._views[occupied]
+        for position, later in enumerate(occupied.tolist()):
+            if later < first_new:
+                continue
+            shared_areas = areas(intersection(occupied_views[:position], self._views[later]))
+            for earlier in occupied[:position][shared_areas > 0].tolist():
+                pairs = touching(boxes[starts[earlier] : starts[earlier + 1]], boxes[starts[later] : starts[later + 1]])
+                yield pairs + (starts[earlier], starts[later])
+
+
+def _as_seen(found: Detections, view_of: Array, views: Array) -> Seen:
+    views = views.astype(np.float32)[view_of]
+    is_clear = lies_clear(found.xyxy, views, found.width, found.height)
+    is_clear |= np.isnan(found.xyxy).any(axis=1)  # It is passed on, so that a job reports it.
+    return Seen(
+        rows=np.arange(len(found), dtype=np.int32),
+        view_numbers=view_of,
+        views=views,
+        boxes=intersection(found.xyxy, views),
+        scores=found.confidence,
+        classes=found.class_id,
+        is_clear=is_clear,
+        corners=found.xyxyxyxy,
+    )
+
+
+def _in_batches(parts: Iterable[Array]) -> Iterator[Array]:
+    """Joins small parts. None is split, as a sighting chooses its partner among all those of another view."""
+    waiting: list[Array] = []
+    count = 0
+    for part in parts:
+        waiting.append(part)
+        count += len(part)
+        if count >= _PAIRS_AT_ONCE:
+            yield np.concatenate(waiting)
+            waiting = []
+            count = 0
+    if count:
+        yield np.concatenate(waiting)
