@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from graphrt.detect.boxes import areas, intersection, touching
 from graphrt.extras import require
 from graphrt.tensor import Array
 
@@ -65,34 +66,40 @@ class Trackers:
             filter_factory=kalman,
             past_detections_length=0,
         )
-        tracker.distance_function = _Distance(self._norfair.distances.iou)  # The constructor takes only a slow kind.
+        tracker.distance_function = _Distance()  # The constructor takes only a slow kind.
         return tracker
 
 
 class _Distance:
     """Norfair's own either ignores classes or keeps them apart. But a detector may take a car for a truck at times."""
 
-    def __init__(self, one_minus_iou: Any) -> None:
-        self._one_minus_iou = one_minus_iou
-
     def get_distances(self, tracks: Sequence[Any], detections: Sequence[Any]) -> Array:
         """(detections, tracks)."""
         if not tracks:
             return np.empty((len(detections), 0))
-        distances: Array = 1 - self._overlaps(tracks, detections) * _weights(tracks, detections)
+        distances: Array = 1 - _overlaps(tracks, detections) * _weights(tracks, detections)
         return distances
 
-    def _overlaps(self, tracks: Sequence[Any], detections: Sequence[Any]) -> Array:
-        found = np.array([detection.points for detection in detections])
-        expected = np.sort([track.estimate for track in tracks], axis=1)  # A lost box may shrink until inside out.
-        last_seen = np.array([track.last_detection.points for track in tracks])
-        if_known = np.maximum(self._iou(found, expected), _WEIGHT_IF_IT_TURNED * self._iou(found, last_seen))
-        is_new = [track.age == 1 for track in tracks]
-        return np.where(is_new, self._iou(found, last_seen, _NEW_MARGIN), if_known)
 
-    def _iou(self, found: Array, expected: Array, least_margin: float = 0) -> Array:
-        overlaps: Array = 1 - self._one_minus_iou(_grown(found, least_margin), _grown(expected, least_margin))
-        return overlaps
+def _overlaps(tracks: Sequence[Any], detections: Sequence[Any]) -> Array:
+    found = np.array([detection.points for detection in detections])
+    expected = np.sort([track.estimate for track in tracks], axis=1)  # A lost box may shrink until inside out.
+    last_seen = np.array([track.last_detection.points for track in tracks])
+    overlaps: Array = np.maximum(_iou(found, expected), _WEIGHT_IF_IT_TURNED * _iou(found, last_seen))
+    is_new = [track.age == 1 for track in tracks]
+    overlaps[:, is_new] = _iou(found, last_seen[is_new], _NEW_MARGIN)
+    return overlaps
+
+
+def _iou(found: Array, expected: Array, least_margin: float = 0) -> Array:
+    """(found, expected). In a crowd few pairs touch, and only those are computed."""
+    boxes = _grown(found, least_margin)
+    others = _grown(expected, least_margin)
+    rows, columns = touching(boxes, others)
+    common = areas(intersection(boxes[rows], others[columns]))
+    overlaps = np.zeros((len(boxes), len(others)))
+    overlaps[rows, columns] = common / (areas(boxes)[rows] + areas(others)[columns] - common)
+    return overlaps
 
 
 def _weights(tracks: Sequence[Any], detections: Sequence[Any]) -> Array:

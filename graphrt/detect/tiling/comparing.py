@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphrt.detect.boxes import areas, intersection, sides
 from graphrt.detect.tiling import overlaps
-from graphrt.detect.tiling.overlaps import areas, intersection
-from graphrt.detect.tiling.views import OVERLAP, sides
+from graphrt.detect.tiling.overlaps import RotatedBoxes
+from graphrt.detect.tiling.views import OVERLAP
 from graphrt.tensor import Array
 
 _LEAST_COMMON_SHARE = 0.3
@@ -42,7 +43,12 @@ class Seen(NamedTuple):
     corners: Array | None
 
     def at(self, positions: Array) -> "Seen":
-        return Seen._make(None if values is None else values.take(positions, axis=0) for values in self)
+        return Seen._make(None if values is None else _rows_of(values, positions) for values in self)
+
+
+def _rows_of(values: Array, positions: Array) -> Array:
+    """Stored column by column, on which NumPy is several times faster than on rows of four numbers."""
+    return values.T.take(positions, axis=-1).T
 
 
 class Relations(NamedTuple):
@@ -75,15 +81,20 @@ def counts_for(scores: Array, other_scores: Array) -> Array:
 
 
 def compare(seen: Seen, touching_rows: Array, tile: int) -> Relations:
-    """`touching_rows` is [pairs, 2]. Every array here has an entry for each pair that is worth comparing."""
-    first, second = touching_rows[_are_comparable(seen, touching_rows, tile)].T
+    """`touching_rows` is [2, pairs]. Every array here has an entry for each pair that is worth comparing."""
+    first, second = touching_rows.compress(_are_comparable(seen, touching_rows, tile), axis=1)
     one = seen.at(first)
     other = seen.at(second)
     regions = intersection(one.views, other.views)
+    # A row has at most one partner in each other view. These number such places for a partner.
+    places = other.view_numbers * len(seen.rows) + first
+    other_places = one.view_numbers * len(seen.rows) + second
     if one.corners is None or other.corners is None:
         pairs = overlaps.of_upright(one.boxes, other.boxes, regions)
     else:
-        pairs = overlaps.of_rotated(one.corners, other.corners, regions)
+        pairs = overlaps.of_rotated(
+            RotatedBoxes(one.corners, places), RotatedBoxes(other.corners, other_places), regions
+        )
     # A clear box whose partner goes on beyond the view is either a fragment after all, or a nested object.
     is_short = one.is_clear & _reach_out(other.boxes, regions)
     other_is_short = other.is_clear & _reach_out(one.boxes, regions)
@@ -96,7 +107,8 @@ def compare(seen: Seen, touching_rows: Array, tile: int) -> Relations:
     # The fit counts for more than the scores, but a very unlikely box must not take a sure one's partner.
     strengths = iou**2 * np.sqrt(np.minimum(one.scores, other.scores).clip(0))
     fitting = np.flatnonzero(iou > least_iou)
-    is_linked = _one_partner_each(one, other, fitting[np.lexsort((-strengths[fitting], ~is_same_class[fitting]))])
+    best_first = fitting[np.lexsort((-strengths[fitting], ~is_same_class[fitting]))]
+    is_linked = _one_partner_each(places, other_places, best_first)
 
     stopping_short = []
     pieces = []
@@ -119,8 +131,8 @@ def compare(seen: Seen, touching_rows: Array, tile: int) -> Relations:
 
 def _are_comparable(seen: Seen, pairs: Array, tile: int) -> Array:
     """Whether the two have enough in common. A thin region shows too little of a box that only crosses it."""
-    boxes, others = seen.boxes.take(pairs.T, axis=0)
-    regions = intersection(*seen.views.take(pairs.T, axis=0))
+    boxes, others = (_rows_of(seen.boxes, rows) for rows in pairs)
+    regions = intersection(*(_rows_of(seen.views, rows) for rows in pairs))
     common, area, other_area = overlaps.of_upright(boxes, others, regions)
     is_thin = np.minimum(*sides(regions).T) < tile * OVERLAP / 2
     least_share = np.float32(_LEAST_SHARE_IN_A_THIN_REGION) * is_thin
@@ -133,14 +145,12 @@ def _reach_out(boxes: Array, regions: Array) -> Array:
     return areas(intersection(boxes, regions)) < _LEAST_SHARE_IN_VIEW * areas(boxes)
 
 
-def _one_partner_each(one: Seen, other: Seen, order: Array) -> Array:
-    """Which pairs are taken, when they are offered in that order. A row takes one partner in each other view."""
-    is_taken = np.zeros(len(one.rows), bool)
-    wishes = zip(one.rows[order].tolist(), other.view_numbers[order].tolist())
-    other_wishes = zip(other.rows[order].tolist(), one.view_numbers[order].tolist())
-    granted: set[tuple[int, int]] = set()
-    for position, wish, other_wish in zip(order.tolist(), wishes, other_wishes):
-        if wish not in granted and other_wish not in granted:
-            granted |= {wish, other_wish}
+def _one_partner_each(places: Array, other_places: Array, order: Array) -> Array:
+    """Which pairs are taken, when they are offered in that order and each needs both of its places."""
+    is_taken = np.zeros(len(places), bool)
+    filled: set[int] = set()
+    for position, place, other_place in zip(order.tolist(), places[order].tolist(), other_places[order].tolist()):
+        if place not in filled and other_place not in filled:
+            filled |= {place, other_place}
             is_taken[position] = True
     return is_taken

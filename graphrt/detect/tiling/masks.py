@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from graphrt.detect.boxes import areas
 from graphrt.detect.mask_parts import MaskPart, occupied_part
 from graphrt.detect.masks import Masks
-from graphrt.detect.tiling.overlaps import areas
 from graphrt.errors import Error
 from graphrt.ops.masks import window_of
 from graphrt.tensor import Array

@@ -7,11 +7,12 @@ import itertools
 
 import numpy as np
 
+from graphrt.detect.boxes import sides
 from graphrt.detect.detections import Detections
 from graphrt.detect.tiling.comparing import counts_for
 from graphrt.detect.tiling.rows import around_each, concatenated, stitched
 from graphrt.detect.tiling.sightings import Sightings
-from graphrt.detect.tiling.views import lies_clear, sides
+from graphrt.detect.tiling.views import lies_clear
 from graphrt.tensor import Array
 
 _TELLING_VIEW_SIZE = 4

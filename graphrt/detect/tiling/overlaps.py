@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphrt.detect.tiling.views import sides
+from graphrt.detect.boxes import areas, intersection
 from graphrt.tensor import Array
 
 _STEPS = np.linspace(-7 / 16, 7 / 16, 8)
@@ -30,40 +30,34 @@ class Overlaps(NamedTuple):
         return ratios
 
 
-def intersection(boxes: Array, others: Array) -> Array:
-    """They broadcast. Where there is none, a side is negative."""
-    starts = np.maximum(boxes[..., :2], others[..., :2])
-    return np.concatenate([starts, np.minimum(boxes[..., 2:], others[..., 2:])], axis=-1)
-
-
-def areas(boxes: Array) -> Array:
-    lengths = np.maximum(sides(boxes), 0)
-    products: Array = lengths[..., 0] * lengths[..., 1]
-    return products
-
-
-def touching(boxes: Array, others: Array) -> Array:
-    """[pairs, 2]: the positions of each box and each of the others that overlap."""
-    left, top, right, bottom = boxes.T[:, :, None]
-    other_left, other_top, other_right, other_bottom = np.ascontiguousarray(others.T)
-    do_touch = (left < other_right) & (other_left < right) & (top < other_bottom) & (other_top < bottom)
-    return np.array(np.divmod(np.flatnonzero(do_touch), len(others))).T
-
-
 def of_upright(boxes: Array, others: Array, regions: Array) -> Overlaps:
-    """Here and below, each argument has an entry for each pair."""
+    """Each argument has an entry for each pair."""
     boxes = intersection(boxes, regions)
     others = intersection(others, regions)
     return Overlaps(areas(intersection(boxes, others)), areas(boxes), areas(others))
 
 
-def of_rotated(corners: Array, other_corners: Array, regions: Array) -> Overlaps:
+class RotatedBoxes(NamedTuple):
+    """One side of some pairs. A box may be in many of them, with the same region."""
+
+    corners: Array
+    keys: Array
+    """Equal where the box and the region are."""
+
+
+def of_rotated(boxes: RotatedBoxes, others: RotatedBoxes, regions: Array) -> Overlaps:
     """Ships moored side by side have almost the same upright box. The areas are estimated from points in each box."""
-    frames = _frames(corners)
-    other_frames = _frames(other_corners)
-    weights = _sample_areas(frames, regions)
-    common = (weights * _samples_inside(frames, other_frames)).sum(axis=1)
-    return Overlaps(common, weights.sum(axis=1), _sample_areas(other_frames, regions).sum(axis=1))
+    frames, weights, of_pair = _sampled(boxes, regions)
+    other_frames, other_weights, other_of_pair = _sampled(others, regions)
+    common = (weights[of_pair] * _samples_inside(frames[of_pair], other_frames[other_of_pair])).sum(axis=1)
+    return Overlaps(common, weights.sum(axis=1)[of_pair], other_weights.sum(axis=1)[other_of_pair])
+
+
+def _sampled(boxes: RotatedBoxes, regions: Array) -> tuple[Array, Array, Array]:
+    """The frames and the samples' areas for each key, and which of them each pair has."""
+    _, distinct, of_pair = np.unique(boxes.keys, return_index=True, return_inverse=True)
+    frames = _frames(boxes.corners[distinct])
+    return frames, _sample_areas(frames, regions[distinct]), of_pair
 
 
 def _frames(corners: Array) -> Array:

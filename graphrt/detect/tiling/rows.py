@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from graphrt.detect.boxes import areas
 from graphrt.detect.detections import Detections
 from graphrt.detect.tiling.masks import TiledMasks, patches_of
-from graphrt.detect.tiling.overlaps import areas
 from graphrt.tensor import Array
 
 

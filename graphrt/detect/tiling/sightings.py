@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphrt.detect.boxes import areas, intersection, touching
 from graphrt.detect.detections import Detections
 from graphrt.detect.tiling.comparing import NO_RELATIONS, Relations, Seen, compare
-from graphrt.detect.tiling.overlaps import areas, intersection, touching
 from graphrt.detect.tiling.rows import concatenated
 from graphrt.detect.tiling.views import lies_clear
 from graphrt.tensor import Array
@@ -55,7 +55,7 @@ class Collector:
         return Sightings(self._tile, self._views, found, view_of, is_cut, self._relations)
 
     def _touching_rows(self, boxes: Array, first_new: int) -> Iterator[Array]:
-        """[pairs, 2], for each new view with each earlier one that it overlaps."""
+        """[2, pairs], for each new view with each earlier one that it overlaps."""
         starts = [0, *itertools.accumulate(self._row_counts)]
         occupied = np.flatnonzero(self._row_counts)
         occupied_views = self._views[occupied]
@@ -65,7 +65,7 @@ class Collector:
             shared_areas = areas(intersection(occupied_views[:position], self._views[later]))
             for earlier in occupied[:position][shared_areas > 0].tolist():
                 pairs = touching(boxes[starts[earlier] : starts[earlier + 1]], boxes[starts[later] : starts[later + 1]])
-                yield pairs + (starts[earlier], starts[later])
+                yield pairs + [[starts[earlier]], [starts[later]]]
 
 
 def _as_seen(found: Detections, view_of: Array, views: Array) -> Seen:
@@ -75,8 +75,8 @@ def _as_seen(found: Detections, view_of: Array, views: Array) -> Seen:
     return Seen(
         rows=np.arange(len(found), dtype=np.int32),
         view_numbers=view_of,
-        views=views,
-        boxes=intersection(found.xyxy, views),
+        views=np.asfortranarray(views),
+        boxes=np.asfortranarray(intersection(found.xyxy, views)),
         scores=found.confidence,
         classes=found.class_id,
         is_clear=is_clear,
@@ -90,10 +90,10 @@ def _in_batches(parts: Iterable[Array]) -> Iterator[Array]:
     count = 0
     for part in parts:
         waiting.append(part)
-        count += len(part)
+        count += part.shape[1]
         if count >= _PAIRS_AT_ONCE:
-            yield np.concatenate(waiting)
+            yield np.hstack(waiting)
             waiting = []
             count = 0
     if count:
-        yield np.concatenate(waiting)
+        yield np.hstack(waiting)

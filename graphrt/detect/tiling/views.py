@@ -3,6 +3,7 @@
 import numpy as np
 
 from graphrt.arithmetic import divide_round_up
+from graphrt.detect.boxes import sides
 from graphrt.tensor import Array
 
 OVERLAP = 0.25
@@ -28,12 +29,6 @@ def _starts(length: int, tile: int) -> Array:
     last = max(0, length - tile)
     longest_step = tile - round(tile * OVERLAP)
     return np.linspace(0, last, divide_round_up(last, longest_step) + 1).round().astype(np.int64)
-
-
-def sides(boxes: Array) -> Array:
-    """(width, height) of each box or view."""
-    lengths: Array = boxes[..., 2:] - boxes[..., :2]
-    return lengths
 
 
 def lies_clear(boxes: Array, views: Array, width: int, height: int) -> Array:
