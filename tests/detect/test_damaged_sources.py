@@ -1,0 +1,121 @@
+"""Damaged pictures, videos and pipes give results or graphrt's errors, and end. The damage is seeded."""
+
+import io
+import itertools
+from contextlib import suppress
+from pathlib import Path
+from random import Random
+
+import pytest
+from hypothesis import settings
+from PIL import Image
+
+from graphrt import Detector, Error
+from graphrt.detect.video import containers
+from support.commands import pipe_with
+from support.detectors import RED
+from support.videos import film, noise
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:PIL", "ignore::PIL.Image.DecompressionBombWarning")
+
+ROUNDS = settings.default.max_examples // 3
+EXTREMES = [b"\0\0\0\0", b"\xff\xff\xff\xff", b"\x7f\xff\xff\xff", b"\0\0\0\1", b"\1\0\0\0"]
+PICTURES = ["JPEG", "MPO", "PNG", "BMP", "PPM", "WEBP", "AVIF", "HEIC", "GIF", "TIFF"]
+VIDEOS = {
+    "a.mp4": {},
+    "b.mp4": {"muxer": {"movflags": "frag_keyframe+empty_moov"}},
+    "a.mkv": {},
+    "b.mkv": {"live": True},
+    "a.ts": {},
+    "a.flv": {},
+    "a.h264": {},
+    "a.avi": {"codec": "mpeg4"},
+    "a.mpg": {"codec": "mpeg2video"},
+    "a.wmv": {"codec": "wmv2"},
+    "a.ogv": {"codec": "libvpx"},
+}
+
+
+@pytest.fixture
+def detector(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("GRAPHRT_MAX_PICTURE_PIXELS", "1e6")  # A damaged size must not make the test slow.
+    Path("d.yaml").write_text(RED)
+    return Detector("d.yaml", backend="numpy")
+
+
+def damaged(data, random):
+    data = bytearray(data)
+    for _ in range(random.choice([1, 1, 2, 6])):
+        at = random.randrange(min(len(data), random.choice([60, 600, len(data)])) + 1)  # Headers matter most.
+        kind = random.randrange(5)
+        if kind == 0:
+            data[at : at + 1] = random.randbytes(1)
+        elif kind == 1:
+            data[at : at + 4] = random.choice(EXTREMES)
+        elif kind == 2:
+            del data[at : at + random.randrange(200)]
+        elif kind == 3:
+            data[at:at] = data[random.randrange(len(data) + 1) :][:200]
+        else:
+            del data[at + 1 :]
+    return bytes(data)
+
+
+def picture_file(form):
+    image = Image.fromarray(noise(1)[0][:16, :24])
+    file = io.BytesIO()
+    if form == "HEIC":
+        pytest.importorskip("pillow_heif").from_pillow(image).save(file)
+    else:
+        image.save(file, form, **({"save_all": True, "append_images": [image]} if form == "MPO" else {}))
+    return file.getvalue()
+
+
+PIPE_NUMBERS = itertools.count()
+
+
+def frame_count(detector, source):
+    """Bytes go through a pipe."""
+    if isinstance(source, bytes):
+        source = pipe_with(source, f"pipe{next(PIPE_NUMBERS)}")
+    return sum(1 for _ in detector.stream(source))
+
+
+@pytest.mark.parametrize("form", PICTURES)
+def test_a_damaged_picture_in_memory_and_in_a_row(detector, form):
+    data = picture_file(form)
+    jpeg = picture_file("JPEG")
+    assert detector(data).width == 24
+    assert frame_count(detector, jpeg + data) == 2
+    for seed in range(ROUNDS):
+        spoilt = damaged(data, Random(seed))
+        with suppress(Error):
+            detector(io.BytesIO(spoilt))
+        with suppress(Error):
+            assert frame_count(detector, jpeg + spoilt + jpeg) >= 1
+
+
+@pytest.mark.parametrize("name", VIDEOS)
+def test_a_damaged_video_in_a_file_and_on_a_pipe(detector, name):
+    data = film(name, [pixels[:16, :32] for pixels in noise(4)], **VIDEOS[name]).read_bytes()
+    assert frame_count(detector, name) == frame_count(detector, data) == 4
+    for seed in range(ROUNDS // 2):
+        spoilt = damaged(data, Random(seed))
+        Path(name).write_bytes(spoilt)
+        for source in (name, spoilt):
+            with suppress(Error):
+                assert frame_count(detector, source) > 0
+
+
+@pytest.mark.parametrize("name", VIDEOS)
+def test_arriving_bytes_have_the_defect_that_their_file_has(tmp_path, name, monkeypatch):
+    monkeypatch.setattr(containers, "_REACH_BYTES", 5000)
+    monkeypatch.setattr(containers, "_TS_PACKETS_IN_A_STEP", 5)
+    data = film(tmp_path / name, noise(40), **VIDEOS[name]).read_bytes()
+    for seed in range(ROUNDS):
+        spoilt = damaged(data, Random(seed))
+        arriving = containers.ArrivingVideo()
+        for start in range(0, len(spoilt), 777):
+            arriving.add(spoilt[start : start + 777])
+        assert arriving.find_defect() == containers.find_defect(io.BytesIO(spoilt))
