@@ -45,6 +45,8 @@ def _known_gap(op: Any, node: Node) -> str | None:
         has_gaps = max(op.dilations, default=1) > 1 or any(stride > size for stride, size in zip(op.strides, kernel))
         if has_gaps or isinstance(op, ops.ConvTranspose):
             return "pads this layer in another way with auto_pad"
+    if isinstance(op, ops.Resize) and op.coordinate_transformation_mode == "tf_crop_and_resize":
+        return "does not crop an axis whose size stays"
     if isinstance(op, ops.Pad) and op.mode != "constant":
         pads = others[0].value
         if pads is None or node.input("axes") or not _are_within(pads.tolist(), x.room):

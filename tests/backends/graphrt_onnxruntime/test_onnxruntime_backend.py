@@ -48,6 +48,13 @@ def test_a_region_without_rows():
         assert model.run({"x": np.ones((4, 2, 3, 3)), "keep": keep})["y"].shape == (sum(keep), 1, 2, 2)
 
 
+def test_a_resize_crops_an_axis_whose_size_stays():
+    op = ops.Resize(mode="linear", coordinate_transformation_mode="tf_crop_and_resize")
+    y = op(Input("x", [1, 1, 1, 4]), [0, 0, 0, 0, 1, 1, 1, 0.5], None, [1, 1, 1, 4])
+    result = graphrt.compile(Graph({"y": y}), "onnxruntime").run({"x": np.arange(4.0).reshape(1, 1, 1, 4)})
+    np.testing.assert_allclose(result["y"].ravel(), [0, 0.5, 1, 1.5])
+
+
 @given(generators)
 def test_regions_are_convex_and_as_few_as_can_be(rng):
     class Whole(Region, private=True):
