@@ -155,6 +155,15 @@ def test_a_huge_lrn_window_is_the_whole_axis():
     np.testing.assert_allclose(model.run({"x": [[[3], [4]]]})["y"].ravel(), [3 / 25, 4 / 25], 1e-6)
 
 
+@pytest.mark.parametrize(
+    "attributes",
+    [{"dilations": [2**63 - 1, 1], "auto_pad": "SAME_LOWER"}, {"strides": [2**62, 1], "output_shape": [4, 4]}],
+)
+def test_a_conv_transpose_counts_what_it_crops(attributes):
+    with pytest.raises(graphrt.GraphError, match=r"before it is cropped.*GRAPHRT_MAX_TENSOR_BYTES"):
+        ops.ConvTranspose(**attributes)(graphrt.Input("x", [1, 1, 2, 2]), np.ones((1, 1, 3, 3), np.float32))
+
+
 def test_every_limit_is_in_the_manual():
     page = (ROOT / "docs/limits.md").read_text()
     assert [
