@@ -174,6 +174,9 @@ class NativeFunction(JointFunction):
         position = self.input_position(operand)
         return self.node.inputs[position] if position < len(self.node.inputs) else None
 
+    def output_tensor(self, operand: Operand) -> Tensor:
+        return self.node.outputs[self.output_position(operand)]
+
     @staticmethod
     def finish_all(functions: Sequence["NativeFunction"]) -> None:
         variants = [variant for function in functions for variant in function._variants()]

@@ -8,6 +8,7 @@ import numpy as np
 from graphrt import Op, Tensor, ops
 from graphrt.backend.channels_last import as_planar
 from graphrt.ops.post_process import PaddedDetections
+from graphrt.ops.suppression import ClassDetections
 from graphrt_numba.common.wrapper import Wrapper
 from graphrt_numba.layers.fused import ChannelsLast
 from graphrt_numba.quantized.grid import Grid
@@ -33,8 +34,8 @@ class Suppressed(Wrapper, private=True):
     def label(self) -> str:
         return f"{self.head.op_name}+{self.layer.op_name}"
 
-    def infer(self, *tensors: Tensor) -> tuple[Tensor, ...]:
-        return tuple(self.layer.infer(*self.passed_on(self.head.infer(*tensors))))
+    def infer(self, *tensors: Tensor) -> ClassDetections:
+        return ClassDetections(*self.layer.infer(*self.passed_on(self.head.infer(*tensors))))
 
     def passed_on(self, head_outputs: Sequence[Tensor]) -> Sequence[Tensor]:
         """Those that the NMS reads. The landmarks come last."""

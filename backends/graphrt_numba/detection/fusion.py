@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
-from graphrt import Graph, Node, Tensor, ops
+from graphrt import Graph, Node, ops
 from graphrt.ops.heads import HEADS
 from graphrt.passes.nodes import rebuilt, required_input
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt_numba.detection.fused import PostProcessOfBytes, Suppressed
-from graphrt_numba.quantized.grid import Grid, dequantizer_of, uniform_grid_of
+from graphrt_numba.quantized.grid import as_stored
 
 
 def fuse_suppression(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
@@ -31,16 +31,11 @@ def fuse_suppression(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
 def post_process_bytes(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
     """A DetectionPostProcess needs few of its inputs' values as floats, so it converts those itself."""
 
-    def as_stored(x: Tensor) -> tuple[Tensor, Grid | None]:
-        source = dequantizer_of(x)
-        grid = uniform_grid_of(source)
-        return (source.operands[0], grid) if source and grid and is_mine(source) else (x, None)
-
     def rule(node: Node, read_once: ReadOnce) -> Replacement:
         if not (isinstance(node.op, ops.DetectionPostProcess) and is_mine(node)):
             return None
-        encodings, encodings_grid = as_stored(required_input(node, "box_encodings"))
-        scores, scores_grid = as_stored(required_input(node, "scores"))
+        encodings, encodings_grid = as_stored(required_input(node, "box_encodings"), is_mine)
+        scores, scores_grid = as_stored(required_input(node, "scores"), is_mine)
         if not (encodings_grid or scores_grid):
             return None
         fused = PostProcessOfBytes(layer=node.op, encodings_grid=encodings_grid, scores_grid=scores_grid)

@@ -16,7 +16,7 @@ from graphrt import Graph, Node, Tensor, ops
 from graphrt.backend.layout import ELEMENTWISE
 from graphrt.backend.params.sliding import ConvolutionParams, convolution_params
 from graphrt.ops.heads import Head
-from graphrt.passes.nodes import VIEWS
+from graphrt.passes.nodes import VIEWS, required_input
 from graphrt.tensor import FLOAT
 from graphrt_numba.layers.fused import ChannelsLast
 
@@ -112,7 +112,7 @@ def same_size_convolution(node: Node) -> ConvolutionParams | None:
     op = node.op
     if not (type(op) is ChannelsLast and isinstance(op.layer, ops.Conv)):
         return None
-    if not _is_plain(node.operands[0]) or node.operands[1].value is None:
+    if not _is_plain(node.operands[0]) or required_input(node, "weights").value is None:
         return None
     conv = convolution_params(op, node)
     keeps_size = all(axis.stride == 1 and axis.out == axis.size for axis in (conv.down, conv.across))

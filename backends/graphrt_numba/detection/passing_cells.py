@@ -12,7 +12,7 @@ from graphrt import Graph, Node, Tensor, ops
 from graphrt.backend.layout import nlc_behind
 from graphrt.backend.params.elementwise import Activation
 from graphrt.ops.heads import HEADS, Head
-from graphrt.passes.nodes import rebuilt
+from graphrt.passes.nodes import rebuilt, required_input
 from graphrt.passes.rewrite import replaced
 from graphrt_numba.detection.fused import AtCells, BinMeansAtCells, PassingCells
 from graphrt_numba.detection.needs import Need, as_layer_of_cells, needs_of_nodes, same_size_convolution
@@ -29,7 +29,7 @@ def convolve_at_passing_cells(graph: Graph, is_mine: Callable[[Node], bool]) -> 
     needs = needs_of_nodes(graph, heads[0], is_mine)
     layers = {node: need for node, need in needs.items() if as_layer_of_cells(node, need)}
     passing = {scores: _passing(heads[0], scores) for scores in dict.fromkeys(need.scores for need in needs.values())}
-    products = sum(need.cells * math.prod(node.operands[1].sizes) for node, need in layers.items())
+    products = sum(need.cells * math.prod(required_input(node, "weights").sizes) for node, need in layers.items())
     if products <= _FEWEST_PRODUCTS_PER_CELL * sum(marks.sizes[1] for marks in passing.values()):
         return graph
 
@@ -44,7 +44,7 @@ def convolve_at_passing_cells(graph: Graph, is_mine: Callable[[Node], bool]) -> 
             op = AtCells(layer=layer, first_cell=need.first, reach=need.reach, clears=old.outputs[0] in read_whole)
             node = rebuilt(node, op, passing=passing[need.scores])
         elif need and (rows := _rows_of_bins(node, need, is_mine)):
-            inputs = [rows, node.operands[1], passing[need.scores]]
+            inputs = [rows, required_input(node, "weights"), passing[need.scores]]
             node = Node(BinMeansAtCells(first_cell=need.first), inputs, node.site)
         if node is not old:
             for before, after in zip(old.outputs, node.outputs):

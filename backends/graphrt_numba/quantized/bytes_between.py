@@ -21,7 +21,7 @@ from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt.tensor import FLOAT, Array
 from graphrt_numba.layers.fused import ChannelsLast
 from graphrt_numba.quantized.fused import LargestBytes, Table
-from graphrt_numba.quantized.grid import Grid, all_bytes, dequantizer_of, uniform_grid_of
+from graphrt_numba.quantized.grid import Grid, all_bytes, as_stored, uniform_grid_of
 
 _RESHAPES = (ops.Reshape, ops.Flatten, ops.Squeeze, ops.Unsqueeze, ops.Transpose, ops.DepthToSpace, ops.SpaceToDepth)
 _SELECTIONS = (ops.Slice, ops.Split, ops.Gather, ops.Tile, ops.Expand)
@@ -94,9 +94,8 @@ class _Rules:
 
     def _source_of(self, tensor: Tensor) -> tuple[Tensor, Grid] | None:
         """The bytes that a DQ made these floats of, on a uniform grid."""
-        node = dequantizer_of(tensor)
-        grid = uniform_grid_of(node)
-        return (node.operands[0], grid) if node and grid and self._is_mine(node) else None
+        data, grid = as_stored(tensor, self._is_mine)
+        return (data, grid) if grid else None
 
     def _sunk(self, node: Node) -> Sequence[Tensor] | None:
         """The node on bytes, and then a DQ."""

@@ -7,7 +7,7 @@ import numpy as np
 from graphrt import Constant, Graph, Node, Tensor, ops
 from graphrt.backend.params.elementwise import ActivationKind, activation_of
 from graphrt.ops.heads import Head
-from graphrt.passes.nodes import rebuilt
+from graphrt.passes.nodes import rebuilt, required_input
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt.tensor import FLOAT
 from graphrt_numba.layers.fused import ChannelsLast
@@ -21,7 +21,7 @@ from graphrt_numba.quantized.fused import (
     QuantizedProduct,
     Table,
 )
-from graphrt_numba.quantized.grid import Grid, dequantizer_of, grid_of, uniform_grid_of
+from graphrt_numba.quantized.grid import as_stored, dequantizer_of, grid_of, uniform_grid_of
 from graphrt_numba.quantized.methods import filter_axis, why_float
 
 
@@ -41,8 +41,8 @@ def fuse_quantized(graph: Graph, is_mine: Callable[[Node], bool]) -> Graph:
         if not sources or not all(map(is_mine, sources)):
             return None
         if isinstance(node.op, Head):
-            return _head_of_bytes(node.op, node)
-        return None if why_float(node) else _layer_of_bytes(node)
+            return _head_of_bytes(node.op, node, is_mine)
+        return None if why_float(node) else _layer_of_bytes(node, is_mine)
 
     return rewrite(graph, rule) if has_quantization(graph) else graph
 
@@ -74,21 +74,15 @@ def _with_bias(add: Node, read_once: ReadOnce) -> Node | None:
     return None
 
 
-def _as_given(tensor: Tensor) -> tuple[Tensor, Grid | None]:
-    """Its bytes and their uniform grid, or else the tensor itself."""
-    source = dequantizer_of(tensor)
-    grid = uniform_grid_of(source)
-    return (source.operands[0], grid) if source and grid else (tensor, None)
-
-
-def _layer_of_bytes(node: Node) -> Tensor:
+def _layer_of_bytes(node: Node, is_mine: Callable[[Node], bool]) -> Tensor:
     op = node.op.layer if isinstance(node.op, ChannelsLast) else node.op
     if isinstance(op, ops.Add | ops.Sub | ops.Mul):
-        (a, a_grid), (b, b_grid) = map(_as_given, node.operands)
+        a, a_grid = as_stored(required_input(node, "a"), is_mine)
+        b, b_grid = as_stored(required_input(node, "b"), is_mine)
         return QuantizedArithmetic(layer=op, a_grid=a_grid, b_grid=b_grid)(a, b)
     first, *parameters = node.operands
     if isinstance(op, ops.AveragePool | ops.GlobalAveragePool):
-        x, grid = _as_given(first)
+        x, grid = as_stored(first, is_mine)
         assert grid is not None
         return QuantizedMean(layer=op, x_grid=grid)(x)
     assert first.node is not None
@@ -100,11 +94,11 @@ def _layer_of_bytes(node: Node) -> Tensor:
     return QuantizedProduct(layer=op, filter_axis=filter_axis(op))(x, scale, zero_point, *parameters)
 
 
-def _head_of_bytes(head: Head, node: Node) -> Replacement:
+def _head_of_bytes(head: Head, node: Node, is_mine: Callable[[Node], bool]) -> Replacement:
     """A decoder reads only the rows that pass its threshold, so their DequantizeLinear need not see the rest."""
     if any(tensor.dtype != FLOAT for tensor in node.operands):
         return None
-    given = [_as_given(tensor) for tensor in node.operands]
+    given = [as_stored(tensor, is_mine) for tensor in node.operands]
     grids = [grid for _, grid in given if grid]
     on_bytes = head.replace(scales=[grid.scales[0] for grid in grids], zero_points=[grid.zero_point for grid in grids])
     return on_bytes(*(tensor for tensor, _ in given))

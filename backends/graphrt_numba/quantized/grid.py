@@ -1,11 +1,14 @@
 """The scales and zero point of a QuantizeLinear or DequantizeLinear node."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from graphrt import Constant, Node, Tensor, ops
 from graphrt.tensor import Array, DType
+
+HIGHEST_LEVEL = 255
 
 SMALLEST_SCALE = 1e-18
 LARGEST_SCALE = 1e18
@@ -81,3 +84,10 @@ def dequantizer_of(tensor: Tensor) -> Node | None:
     node = tensor.node
     is_dequantizer = node and isinstance(node.op, ops.DequantizeLinear) and node.operands[0].dtype.itemsize == 1
     return node if is_dequantizer else None
+
+
+def as_stored(tensor: Tensor, is_mine: Callable[[Node], bool]) -> tuple[Tensor, Grid | None]:
+    """The bytes that this backend makes these floats of, with their uniform grid. Failing that, the tensor itself."""
+    source = dequantizer_of(tensor)
+    grid = uniform_grid_of(source)
+    return (source.operands[0], grid) if source and grid and is_mine(source) else (tensor, None)

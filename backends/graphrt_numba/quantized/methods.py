@@ -15,7 +15,7 @@ from graphrt_numba.layers.functions.matrices import has_plain_bias
 from graphrt_numba.layers.fused import ActivatedGemm, Chain, ChannelsLast, Rounding, is_depthwise
 from graphrt_numba.layers.methods import has_window
 from graphrt_numba.quantized.fused import LargestBytes, Quantized, QuantizedPicture, Table
-from graphrt_numba.quantized.grid import dequantizer_of, grid_of, uniform_grid_of
+from graphrt_numba.quantized.grid import HIGHEST_LEVEL, dequantizer_of, grid_of, uniform_grid_of
 
 LARGEST_WHOLE_BIAS = 2**22
 """Up to here, the float32 that a bias was folded to still tells which whole number it was."""
@@ -24,7 +24,6 @@ WINOGRAD_GAIN = 4
 """How many times too large its sums are."""
 
 _LARGEST_INT32 = 2**31 - 1
-_HIGHEST_LEVEL = 255
 _WINOGRAD_FEWEST_CHANNELS = 12
 _WINOGRAD_FEWEST_SQUARES = 9
 _FEWEST_GROUP_CHANNELS = 4
@@ -116,7 +115,7 @@ def _why_not_whole(weights: Tensor, axis: int) -> str | None:
 
 def _largest_sum(whole: WholeWeights) -> int:
     magnitudes = np.abs(whole.multiples).reshape(len(whole.steps), -1)
-    return _HIGHEST_LEVEL * int(magnitudes.sum(axis=1, dtype=np.int64).max()) + LARGEST_WHOLE_BIAS
+    return HIGHEST_LEVEL * int(magnitudes.sum(axis=1, dtype=np.int64).max()) + LARGEST_WHOLE_BIAS
 
 
 def whole_weights(weights: Tensor, axis: int) -> WholeWeights:
@@ -143,7 +142,7 @@ def choose_dot(weights: Array) -> Dot:
         return Dot.QUADS
     # Inputs are not negative, so only two weights of one sign can add up to more than either.
     pair_sums = weights[..., :-1:2] + weights[..., 1::2]
-    cannot_saturate = _HIGHEST_LEVEL * int(np.abs(pair_sums).max(initial=0)) <= np.iinfo(np.int16).max
+    cannot_saturate = HIGHEST_LEVEL * int(np.abs(pair_sums).max(initial=0)) <= np.iinfo(np.int16).max
     return Dot.QUADS if HAS_SATURATING_QUADS and cannot_saturate else Dot.PAIRS
 
 
@@ -154,7 +153,7 @@ def choose_rounded_dot(weights: Array) -> Dot:
         return dot
     by_half = weights.reshape(-1, 2, 2, 2).swapaxes(1, 2).reshape(-1, 4)
     largest = max(by_half.clip(min=0).sum(axis=1).max(), -by_half.clip(max=0).sum(axis=1).min())
-    return Dot.OCTETS if _HIGHEST_LEVEL * int(largest) <= np.iinfo(np.int16).max else dot
+    return Dot.OCTETS if HIGHEST_LEVEL * int(largest) <= np.iinfo(np.int16).max else dot
 
 
 def suits_winograd(conv: ConvolutionParams) -> bool:

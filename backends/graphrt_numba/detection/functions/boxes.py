@@ -13,6 +13,7 @@ from graphrt.backend.params.boxes import BoxClipParams, BoxDecodeParams
 from graphrt.backend.params.priors import Grid, PriorParams
 from graphrt.backend.params.proposals import ProposalSetup
 from graphrt.backend.params.suppression import CollectParams
+from graphrt.passes.nodes import required_input
 from graphrt_numba.common.functions.ranking import level_floors, ranking_scratch
 from graphrt_numba.common.functions.strided import View, copy
 from graphrt_numba.common.kernels import ranking
@@ -100,7 +101,7 @@ def _proposals(setup: ProposalSetup, node: Node, context: Context) -> NativeFunc
 def _box_clip(p: BoxClipParams, node: Node, context: Context) -> NativeFunction:
     f = NativeFunction(node, context)
     rows, *row_shape = node.operands[0].sizes
-    im_info = _im_info(f.input("im_info"), node.operands[1].sizes)
+    im_info = _im_info(f.input("im_info"), required_input(node, "im_info").sizes)
     if p.has_image_column:
         f.add(boxes.clip_rois(Work(), p, f.output(), f.input("boxes"), rows, im_info))
     else:
@@ -146,7 +147,7 @@ def _box_decode(p: BoxDecodeParams, node: Node, context: Context) -> NativeFunct
 def _collect(p: CollectParams, node: Node, context: Context) -> NativeFunction:
     """The inputs are the rois, scores and counts of each level in turn."""
     f = NativeFunction(node, context)
-    images = node.operands[2].sizes[0]
+    images = f.output_tensor("counts").sizes[0]
     rows_of_levels = [rois.sizes[0] for rois in node.operands[::3]]
     total = sum(rows_of_levels)
     all_rois = f.scratch(5 * total)

@@ -19,7 +19,7 @@ from graphrt_numba.simd import LANES
 def _gaussian_nms(p: GaussianParams, node: Node, context: Context) -> NativeFunction:
     f = NativeFunction(node, context)
     boxes, scores, *_, extras = node.operands
-    images = node.outputs[2].sizes[0]
+    images = f.output_tensor("counts").sizes[0]
     most_rows = scores.sizes[-2]  # Of one image.
     rows = Rows(
         boxes=f.input("boxes"),

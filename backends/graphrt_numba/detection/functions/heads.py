@@ -9,7 +9,7 @@ from graphrt.backend import Context, Factory
 from graphrt.backend import function_helpers as helpers
 from graphrt.backend.params.heads import Field, Group, HeadParams, HeadRules, head_params, least_passing_value
 from graphrt.backend.params.suppression import multiclass_params
-from graphrt.ops.heads import HEADS
+from graphrt.ops.heads import HEADS, Candidates
 from graphrt_numba.common.functions.strided import fill
 from graphrt_numba.detection.functions.suppression import add_multiclass
 from graphrt_numba.detection.fused import Suppressed
@@ -103,7 +103,7 @@ def _suppressed(node: Node, context: Context) -> NativeFunction:
         scores=scores,
         counts=counts,
         landmarks=landmarks,
-        landmarks_per_row=head.outputs[3].room[1] if op.has_landmarks else 0,
+        landmarks_per_row=cast(Candidates, head.result).landmarks.room[1] if op.has_landmarks else 0,
     )
     add_multiclass(f, nms_params, rows, most_rows=sum(group.geometry.cells for group in p.groups))
     return f

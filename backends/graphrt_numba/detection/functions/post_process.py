@@ -16,10 +16,9 @@ from graphrt_numba.detection.kernels import class_scores, nms, post_process
 from graphrt_numba.detection.kernels.stored import Stored
 from graphrt_numba.function import NativeFunction, Place
 from graphrt_numba.native.kernel import Work
-from graphrt_numba.quantized.grid import Grid, all_bytes, flip_of
+from graphrt_numba.quantized.grid import HIGHEST_LEVEL, Grid, all_bytes, flip_of
 from graphrt_numba.simd import LANES
 
-_HIGHEST_LEVEL = 255
 _CYCLES_PER_VECTOR = 3
 _CYCLES_PER_ROW = 8
 
@@ -33,7 +32,7 @@ def _stored(data: Place, grid: Grid | None) -> Stored:
 def _least_level(p: PostProcessParams, grid: Grid) -> int:
     """No byte under this level passes the threshold."""
     failing = np.count_nonzero(grid.dequantized(all_bytes(grid.dtype)) <= p.score_threshold)
-    return min(int(failing), _HIGHEST_LEVEL)
+    return min(int(failing), HIGHEST_LEVEL)
 
 
 def _add_best_scores(f: NativeFunction, scores: class_scores.ClassScores, rows: int, least_level: int) -> Place:

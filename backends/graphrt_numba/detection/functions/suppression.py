@@ -15,6 +15,7 @@ from graphrt.backend.params.suppression import (
     NmsParams,
     Selection,
 )
+from graphrt.passes.nodes import required_input
 from graphrt_numba.common.functions.ranking import ranking_scratch
 from graphrt_numba.common.kernels.ranking import SCORES_PER_WORD
 from graphrt_numba.detection.kernels import decay, detection_output, multiclass, nms, per_class, selection
@@ -88,7 +89,7 @@ def _multiclass(p: MulticlassParams, node: Node, context: Context) -> NativeFunc
     f = NativeFunction(node, context)
     boxes, scores, *_ = node.operands
     landmarks = node.input("landmarks")
-    images = node.outputs[2].sizes[0]
+    images = f.output_tensor("counts").sizes[0]
     most_rows = scores.sizes[-2]
     rows = multiclass.Rows(
         boxes=f.input("boxes"),
@@ -105,9 +106,8 @@ def _multiclass(p: MulticlassParams, node: Node, context: Context) -> NativeFunc
 def add_multiclass(f: NativeFunction, p: MulticlassParams, rows: multiclass.Rows, most_rows: int) -> None:
     """Into the function's three outputs, for images of at most `most_rows`."""
     rules = p.selection
-    detections, indices, counts = (f.output(position) for position in range(3))
-    results = multiclass.Results(detections, indices, counts)
-    images = f.node.outputs[2].sizes[0]
+    results = multiclass.Results(f.output("detections"), f.output("indices"), f.output("counts"))
+    images = f.output_tensor("counts").sizes[0]
     work = Work(images, images * (most_rows * rules.classes + CYCLES_PER_IMAGE))
     selector = _selector(f, work, rules, most_rows)
     if p.method == NmsMethod.HARD:
@@ -122,7 +122,7 @@ def add_multiclass(f: NativeFunction, p: MulticlassParams, rows: multiclass.Rows
         most = groups * largest_group
         memory = f.per_thread(work, ints=3 * most + rules.classes + 1, floats=nms.kept_room(largest_group))
         f.add(decay.decay(work, p, selector, rows, results, memory, most))
-    close_gaps(f, selector.room, counts, images)
+    close_gaps(f, selector.room, f.output("counts"), images)
 
 
 def _limits(f: NativeFunction, p: NmsParams) -> per_class.Limits:
@@ -138,7 +138,7 @@ def _limits(f: NativeFunction, p: NmsParams) -> per_class.Limits:
 
 def _non_max_suppression(p: NmsParams, node: Node, context: Context) -> NativeFunction:
     f = NativeFunction(node, context)
-    images, classes, box_count = node.operands[1].sizes
+    images, classes, box_count = required_input(node, "scores").sizes
     groups = images * classes
     room = node.outputs[0].room[0] // max(groups, 1)
     group_counts = f.scratch(groups, np.int32)

@@ -8,6 +8,7 @@ import numpy as np
 from graphrt import Node, ops
 from graphrt.backend import Context, Factory, checks
 from graphrt.backend.params.resampling import AxisTable, resize_tables
+from graphrt.passes.nodes import required_input
 from graphrt.tensor import INT64
 from graphrt_numba.common.functions.elements import copy_whole
 from graphrt_numba.common.functions.ranking import level_floors, ranking_scratch
@@ -76,7 +77,7 @@ def _resize(node: Node, context: Context) -> NativeFunction:
 
 
 def _can_gather(node: Node) -> str | None:
-    dtype = node.operands[1].dtype
+    dtype = required_input(node, "indices").dtype
     return "takes no int16 indices" if dtype == np.int16 else None
 
 

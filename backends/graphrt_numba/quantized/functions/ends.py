@@ -10,11 +10,9 @@ from graphrt.backend.params.elementwise import Activation, ActivationKind
 from graphrt.tensor import Array
 from graphrt_numba.function import NOWHERE, NativeFunction, Place, table
 from graphrt_numba.quantized.fused import Quantized
-from graphrt_numba.quantized.grid import flip_of
+from graphrt_numba.quantized.grid import HIGHEST_LEVEL, flip_of
 from graphrt_numba.quantized.kernels.operands import Operand
 from graphrt_numba.quantized.kernels.output import Output
-
-_HIGHEST_LEVEL = 255
 
 
 def operand(x: Tensor, data: Place, zero_point: Place) -> Operand:
@@ -30,7 +28,7 @@ def output_of(f: NativeFunction) -> tuple[Output, Array]:
 
     scales = np.array(op.grid.scales)
     low: float = -op.grid.zero_level
-    high: float = _HIGHEST_LEVEL - op.grid.zero_level
+    high: float = HIGHEST_LEVEL - op.grid.zero_level
     # These two only narrow the limits that quantising has anyway.
     if activation.kind is ActivationKind.RELU:
         low = 0

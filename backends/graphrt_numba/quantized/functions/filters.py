@@ -1,7 +1,7 @@
 """A quantised layer's weights, in the order in which its kernel reads them."""
 
 from collections.abc import Callable, Hashable
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -30,7 +30,8 @@ class Panels(NamedTuple):
     """What one unit of each filter's weights is worth."""
 
 
-_packed: WeakKeyDictionary[Tensor, dict[Hashable, Panels]] = WeakKeyDictionary()
+_Packing = TypeVar("_Packing")
+_packed: WeakKeyDictionary[Tensor, dict[Hashable, Any]] = WeakKeyDictionary()
 
 
 def aligned_table(values: Array) -> Array:
@@ -41,12 +42,12 @@ def aligned_table(values: Array) -> Array:
     return copy
 
 
-def _shared(weights: Tensor, key: Hashable, pack: Callable[[], Panels]) -> Panels:
+def packed_once(weights: Tensor, key: Hashable, pack: Callable[[], _Packing]) -> _Packing:
     """All plans share a packing."""
     known = _packed.setdefault(weights, {})
     if key not in known:
         known[key] = pack()
-    return known[key]
+    return cast(_Packing, known[key])
 
 
 def panels_of(weights: Tensor, *, filter_axis: int, groups: int, run: int) -> Panels:
@@ -58,7 +59,7 @@ def panels_of(weights: Tensor, *, filter_axis: int, groups: int, run: int) -> Pa
         runs = np.moveaxis(whole.multiples, 1, -1).reshape(groups, len(whole.steps) // groups, -1, run)
         return _packed_runs(whole, runs, choose_dot(runs))
 
-    return _shared(weights, (filter_axis, groups, run), pack)
+    return packed_once(weights, (filter_axis, groups, run), pack)
 
 
 def _transformed(g: Array) -> Array:
@@ -76,7 +77,7 @@ def transformed_panels_of(weights: Tensor) -> Panels:
         planes = _transformed(_transformed(whole.multiples)).reshape(-1, filters, channels)
         return _packed_runs(whole, planes.swapaxes(0, 1)[None], Dot.PAIRS)
 
-    return _shared(weights, "transformed", pack)
+    return packed_once(weights, "transformed", pack)
 
 
 def _packed_runs(whole: WholeWeights, runs: Array, dot: Dot) -> Panels:

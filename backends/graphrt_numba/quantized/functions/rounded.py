@@ -1,7 +1,6 @@
 """The product of a Conv that rounds its own input. `kernels/rounded.py` explains the order of the levels."""
 
 from typing import NamedTuple, cast
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from graphrt_numba.layers.kernels.activations import Epilogue
 from graphrt_numba.layers.kernels.conv import Patches
 from graphrt_numba.layers.methods import choose_tile
 from graphrt_numba.native.kernel import Call, Work
-from graphrt_numba.quantized.functions.filters import aligned_table, as_words
+from graphrt_numba.quantized.functions.filters import aligned_table, as_words, packed_once
 from graphrt_numba.quantized.kernels.rounded import (
     ROUNDED_TILE_COSTS,
     RUN_MULTIPLE,
@@ -44,9 +43,6 @@ class _Packed(NamedTuple):
     """With no bias yet."""
     order: Array
     """The filter in each column of the panels."""
-
-
-_packed: WeakKeyDictionary[Tensor, dict[tuple[Rounding, tuple[int, ...]], _Packed]] = WeakKeyDictionary()
 
 
 def _table(values: Array, dtype: type = np.float32) -> Place:
@@ -95,10 +91,7 @@ def multiply_rounded(
     weights = required_input(f.node, "weights")
     rounding = cast(Rounding, op.rounding)
     runs = runs_of(x)
-    known = _packed.setdefault(weights, {})
-    if (rounding, runs) not in known:
-        known[rounding, runs] = _pack(weights, rounding, runs)
-    dot, tile, filters, order = known[rounding, runs]
+    dot, tile, filters, order = packed_once(weights, (rounding, runs), lambda: _pack(weights, rounding, runs))
     if bias := f.node.input("bias"):
         filters = filters._replace(bias=_table(np.asarray(bias.value)[order]))
 

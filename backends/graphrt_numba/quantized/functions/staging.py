@@ -5,6 +5,7 @@ from typing import cast
 import numpy as np
 
 from graphrt.arithmetic import round_up
+from graphrt_numba.common.functions.elements import WORD_BYTES
 from graphrt_numba.function import Place, table
 from graphrt_numba.integer_simd import VECTOR_BYTES, Dot
 from graphrt_numba.layers.functions.patches import entries_of
@@ -13,7 +14,6 @@ from graphrt_numba.quantized.functions.blocks import even_block_size, weights_st
 from graphrt_numba.quantized.functions.filters import Panels
 from graphrt_numba.quantized.kernels.product import Staging
 
-_WORD_BYTES = 4
 _BLOCK_WORDS = 4_500
 """A block's staged inputs and one panel's results stay in the first-level cache."""
 
@@ -39,7 +39,7 @@ def staging_of(x: Patches, panels: Panels, *, size: int, flip: int, groups: int,
         lengths += taps[-1]
     input_bytes = 2 if panels.dot is Dot.PAIRS else 1
     # A run's last step may read a little beyond it.
-    segment_bytes = round_up(int(lengths.max()) * input_bytes + _WORD_BYTES, VECTOR_BYTES)
+    segment_bytes = round_up(int(lengths.max()) * input_bytes + WORD_BYTES, VECTOR_BYTES)
     segments = taps[:1] if has_one_segment else taps
     runs = taps * input_bytes if has_one_segment else np.arange(len(taps)) * segment_bytes
     block_of_each = np.minimum(np.arange(len(origins)) // block_pixels, len(starts) - 1)
@@ -54,7 +54,7 @@ def staging_of(x: Patches, panels: Panels, *, size: int, flip: int, groups: int,
         segment_count=len(segments),
         segment_bytes=segment_bytes,
         origins=table((origins - starts[block_of_each]) * input_bytes, np.int64),
-        step_offsets=table(np.add.outer(runs, np.arange(0, x.run * input_bytes, _WORD_BYTES)), np.int64),
+        step_offsets=table(np.add.outer(runs, np.arange(0, x.run * input_bytes, WORD_BYTES)), np.int64),
         run_steps=panels.steps // x.tap_count,
         group_stride=x.group_stride * input_bytes,
     )
