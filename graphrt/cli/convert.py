@@ -37,8 +37,6 @@ def convert(choice: ModelChoice, target: Path | None, output: Path | None, shape
     file = target or output
     if file is None or (target and output):
         raise click.UsageError("name one file to write, such as model.yaml or model.onnx")
-    if file.exists() and Path(choice.model).exists() and file.samefile(choice.model):
-        raise click.UsageError(f"{file} is the model itself")
     graph = choice.graph()
     check_overwrites(file, choice.files_read)
     size: Sequence[int] | None = choice.imgsz

@@ -76,11 +76,9 @@ def evaluate(
         annotations, pictures = pictures, annotations
     if annotations.is_dir():
         raise click.UsageError(f"{annotations} is a folder; also name the COCO .json file with the annotations")
-    if output and output.exists() and annotations.exists() and output.samefile(annotations):
-        raise click.UsageError("--output would overwrite the annotations")
     detector = choice.with_default("conf", _USUAL_THRESHOLD).detector(one_thread=bool(cluster))
     if output:
-        prepare_output(output, keep=choice.files_read)
+        prepare_output(output, keep=[annotations, *choice.files_read])
     evaluation = Evaluation(annotations, pictures, contents_of(detector), metrics=metrics, sigmas=sigmas)
     records_masks = "segm" in evaluation.metrics
     with picture_job(detector, evaluation.sources, cluster, prints_results=False, records_masks=records_masks) as job:

@@ -45,29 +45,40 @@ def inspect(
 
     MODEL is a file or a zoo name. A step is what executes on each run, and may stand for several of the model's nodes.
     """
-    from graphrt.views import diagrams
+    from graphrt.views.graph_diagram import write_graph
+    from graphrt.views.memory_diagram import write_memory
 
     sizes = read_shapes(shapes)
     model = choice.compiled()
     with suggesting_the_shape_option():
         plan = model.plan(sizes)
     if graph:
-        diagrams.write_graph(plan, graph)
+        write_graph(plan, graph)
         say_written(graph)
     if memory:
-        diagrams.write_memory(plan, memory)
+        write_memory(plan, memory)
         say_written(memory)
     nodes = [entry._asdict() for entry in model.assignments(sizes)]
-    ends: dict[str, Mapping[str, object]] = {"inputs": plan.graph.inputs, "outputs": plan.graph.outputs}
     if as_json:
-        report = {side: {name: str(tensor) for name, tensor in tensors.items()} for side, tensors in ends.items()}
-        steps = [_step_record(step) for step in plan.steps]
-        spaces = {backend: use._asdict() for backend, use in plan.spaces.items()}
-        arenas = {"memory": plan.memory._asdict(), "spaces": spaces}
-        click.echo(json.dumps({**report, "steps": steps, "nodes": nodes, **arenas}, indent=2))
-        return
-    for side, tensors in ends.items():
-        click.echo(printable(f"{side}: {_joined(tensors, between=' ') or 'none'}"))
+        click.echo(json.dumps(_as_json(plan, nodes), indent=2))
+    else:
+        _print(plan, nodes, lists_nodes=lists_nodes)
+
+
+def _as_json(plan: Plan, nodes: Sequence[Mapping[str, Any]]) -> dict[str, object]:
+    return {
+        "inputs": {name: str(tensor) for name, tensor in plan.graph.inputs.items()},
+        "outputs": {name: str(tensor) for name, tensor in plan.graph.outputs.items()},
+        "steps": [_step_record(step) for step in plan.steps],
+        "nodes": nodes,
+        "memory": plan.memory._asdict(),
+        "spaces": {backend: use._asdict() for backend, use in plan.spaces.items()},
+    }
+
+
+def _print(plan: Plan, nodes: Sequence[Mapping[str, Any]], *, lists_nodes: bool) -> None:
+    click.echo(printable(f"inputs: {_joined(plan.graph.inputs, between=' ') or 'none'}"))
+    click.echo(printable(f"outputs: {_joined(plan.graph.outputs, between=' ')}"))
     rows = _node_rows(nodes) if lists_nodes else _step_rows(plan, nodes)
     has_refusals = any(row[-1] for row in rows)
     headers = ["node" if lists_nodes else "step", "op", "backend", "outputs", "refused by" if has_refusals else ""]

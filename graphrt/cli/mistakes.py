@@ -10,6 +10,8 @@ import click
 
 from graphrt.errors import FileError, InputError
 
+NO_SOURCE = "no SOURCE is given: name pictures, a folder or a video after the model"
+
 _SETTING = re.compile(r"[a-z_]+=[^*?\[]*")  # With one of those three signs, it is a glob.
 
 
@@ -44,8 +46,11 @@ def noticing_a_late_model(model: str) -> Iterator[None]:
 def _arguments() -> list[str]:
     """Those that are no options, in order."""
     context = click.get_current_context()
-    values = [context.params[str(each.name)] for each in context.command.params if isinstance(each, click.Argument)]
-    return [str(part) for value in values if value for part in (value if isinstance(value, tuple) else [value])]
+    arguments = []
+    for parameter in context.command.params:
+        if isinstance(parameter, click.Argument) and (value := context.params[str(parameter.name)]):
+            arguments += list(value) if parameter.nargs == -1 else [str(value)]
+    return arguments
 
 
 def _is_a_model(name: str) -> bool:

@@ -1,7 +1,11 @@
 """`graphrt profile`."""
 
+from __future__ import annotations
+
 import json
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -11,6 +15,10 @@ from graphrt.cli.inputs import read_inputs, with_made_up_inputs
 from graphrt.cli.options import COUNT, json_option, shape_option
 from graphrt.cli.outputs import prepare_output, say_written
 from graphrt.text import printable, table
+
+if TYPE_CHECKING:
+    from graphrt.measure import StepTime
+    from graphrt.plan import Plan, Step
 
 
 @click.command(cls=CommandWithHeadings)
@@ -45,40 +53,48 @@ def profile(
     inputs = with_made_up_inputs(model, read_inputs(choice, model, sources), shapes)
     steps = profile_steps(model, inputs, runs)
     plan = model.plan({name: x.shape for name, x in inputs.items()})
-    remarks = [step.remark for step in plan.steps]
     peak = peak_gflops(model.threads)
-    # The peak is the CPU's, and says nothing of a device.
-    shares = [step.gflops / peak if planned.owner.memory is None else None for step, planned in zip(steps, plan.steps)]
     if trace:
         write_bytes(trace, json.dumps(chrome_trace(steps)).encode())
         say_written(trace)
     if as_json:
-        records = [{**step._asdict(), "share_of_peak": share} for step, share in zip(steps, shares)]
-        records = [record | {"remark": remark} if remark else record for record, remark in zip(records, remarks)]
-        spaces = {backend: use._asdict() for backend, use in plan.spaces.items()}
-        click.echo(json.dumps({"peak_gflops": peak, "steps": records, "spaces": spaces}, indent=2))
+        click.echo(json.dumps(_as_json(steps, plan, peak), indent=2))
         return
     total = sum(step.milliseconds for step in steps)
-    rows = []
-    for step, remark, share in zip(steps, remarks, shares):
-        time = [f"{step.milliseconds:.3f}", f"{step.milliseconds / total:.1%}"]
-        speed = [f"{step.gflops:.1f}", "" if share is None else f"{share:.0%}"] if step.gflops else ["", ""]
-        rows.append([step.name, step.op, step.backend, step.kernel, remark, *time, *speed])
-    headers = [
-        "step",
-        "op",
-        "backend",
-        "kernel",
-        "remark" if any(remarks) else "",
-        "ms",
-        "of time",
-        "GFLOP/s",
-        "of peak",
-    ]
-    click.echo(table(headers, rows, left_columns=5))
+    click.echo(_as_table(steps, plan, peak, total))
     click.echo(f"\n{total:.3f} ms, a step at a time. The peak on {model.threads} thread(s) is {peak:.0f} GFLOP/s.")
     transfers = [step for step, planned in zip(steps, plan.steps) if planned.is_transfer]
     for backend, use in plan.spaces.items():
         copies = [step.milliseconds for step in transfers if step.backend == backend]
         summary = f"{len(copies)} transfer(s) in {sum(copies):.3f} ms, and an arena of {use.arena_bytes:,} bytes"
         click.echo(printable(f"On the device of {backend}: {summary}. Each step's time includes a wait for it."))
+
+
+def _share_of_peak(step: StepTime, planned: Step, peak: float) -> float | None:
+    """The peak is the CPU's, and says nothing of a device."""
+    return step.gflops / peak if planned.owner.memory is None else None
+
+
+def _as_json(steps: Sequence[StepTime], plan: Plan, peak: float) -> dict[str, object]:
+    records = []
+    for step, planned in zip(steps, plan.steps):
+        record = step._asdict() | {"share_of_peak": _share_of_peak(step, planned, peak)}
+        if planned.remark:
+            record["remark"] = planned.remark
+        records.append(record)
+    spaces = {backend: use._asdict() for backend, use in plan.spaces.items()}
+    return {"peak_gflops": peak, "steps": records, "spaces": spaces}
+
+
+def _as_table(steps: Sequence[StepTime], plan: Plan, peak: float, total_milliseconds: float) -> str:
+    rows = []
+    for step, planned in zip(steps, plan.steps):
+        time = [f"{step.milliseconds:.3f}", f"{step.milliseconds / total_milliseconds:.1%}"]
+        speed = ["", ""]
+        if step.gflops:
+            share = _share_of_peak(step, planned, peak)
+            speed = [f"{step.gflops:.1f}", "" if share is None else f"{share:.0%}"]
+        rows.append([step.name, step.op, step.backend, step.kernel, planned.remark, *time, *speed])
+    has_remarks = any(planned.remark for planned in plan.steps)
+    words = ["step", "op", "backend", "kernel", "remark" if has_remarks else ""]
+    return table([*words, "ms", "of time", "GFLOP/s", "of peak"], rows, left_columns=len(words))

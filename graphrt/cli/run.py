@@ -8,7 +8,6 @@ import threading
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,22 +15,20 @@ import click
 
 from graphrt.cli.choice import ModelChoice, model_command
 from graphrt.cli.help import CommandWithHeadings
-from graphrt.cli.inputs import is_tensor_file, read_inputs
-from graphrt.cli.mistakes import refuse_settings
+from graphrt.cli.inputs import is_tensor_file
+from graphrt.cli.mistakes import NO_SOURCE, refuse_settings
 from graphrt.cli.options import COUNT
-from graphrt.cli.outputs import prepare_output, say_written
+from graphrt.cli.outputs import say_written
 from graphrt.cli.pictures import picture_job, picture_options
 from graphrt.cli.reporting import INPUT_FAILED, stopping_gently
+from graphrt.cli.run_tensors import run_tensors
 from graphrt.text import printable
 
 if TYPE_CHECKING:
     from graphrt.detect.sources import Source
-    from graphrt.graph import Graph
-    from graphrt.tensor import Array
 
 _FORMATS = {".txt": "table", ".jsonl": "jsonl", ".json": "coco", ".csv": "csv"}
 _FORMAT_NAMES = [*_FORMATS.values(), "yolo"]
-_NO_SOURCE = "no SOURCE is given: name pictures, a folder or a video after the model"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,12 +127,12 @@ def run(choice: ModelChoice, sources: tuple[str, ...], tensors: str | None, **va
     if options.font and not options.draw:
         raise click.UsageError("--font is for the labels in drawings; give --draw")
     if not sources and options.for_detections():
-        raise click.UsageError(_NO_SOURCE)
+        raise click.UsageError(NO_SOURCE)
     are_tensors = [is_tensor_file(source) for source in sources]
     if all(are_tensors) or tensors:
         if flags := options.for_detections():
             raise click.UsageError(f"{flags[0]} is for detections, but this call gives tensors")
-        _run_tensors(choice, sources, tensors, output)
+        run_tensors(choice, sources, tensors, output)
         return
     if any(are_tensors) or (output and is_tensor_file(output.name)):
         raise click.UsageError("tensor files do not go with pictures; --tensors gives the tensors for one picture")
@@ -214,42 +211,3 @@ def _check_sources(sources: Sequence[Source], options: _JobOptions) -> None:
         click.echo(
             "Ids start afresh in each picture named on its own; to track through them, name their folder", err=True
         )
-
-
-def _run_tensors(choice: ModelChoice, sources: Sequence[str], tensors: str | None, output: Path | None) -> None:
-    from graphrt.formats.tensor_files import write_tensors
-
-    model = choice.compiled()
-    if not sources and model.graph.inputs:
-        wanted = ", ".join(f"{name!r} ({tensor})" for name, tensor in model.graph.inputs.items())
-        raise click.UsageError(f"{_NO_SOURCE}, or an .npz file with the missing input {wanted}")
-    if output:
-        prepare_output(output, keep=choice.files_read)
-    names = _matching_tensors(model.graph, tensors.split(",")) if tensors else None
-    outputs = model.run(read_inputs(choice, model, sources), names)
-    if output:
-        write_tensors(output, outputs)
-        say_written(output)
-    else:
-        click.echo("\n\n".join(_summary(name, array) for name, array in outputs.items()))
-
-
-def _matching_tensors(graph: Graph, patterns: Sequence[str]) -> list[str]:
-    """A pattern that matches nothing stays as it is, for the model to refuse with a suggestion."""
-    known = [name for name, tensor in graph.tensors.items() if tensor.value is None]
-    names = []
-    for pattern in patterns:
-        matches = [name for name in known if fnmatchcase(name, pattern)]
-        if matches and pattern not in known:
-            names += matches
-        else:
-            names.append(pattern)
-    return names
-
-
-def _summary(name: str, array: Array) -> str:
-    import numpy as np
-
-    extremes = f", from {array.min():.6g} to {array.max():.6g}" if array.size > 1 else ""
-    values = np.array2string(array, max_line_width=120, precision=4, suppress_small=True, threshold=64, edgeitems=4)
-    return f"{printable(name)}: {array.dtype}{list(array.shape)}{extremes}\n{values}"

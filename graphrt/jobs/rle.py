@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from graphrt.detect.mask_parts import MaskPart, occupied_part
+from graphrt.detect.mask_parts import MaskPart
 from graphrt.tensor import Array
 
 Rle: TypeAlias = dict[str, Any]
@@ -22,10 +22,6 @@ _FIRST_CHARACTER = ord("0")
 _MOST_DIGITS = 8
 # Later runs are stored as their difference from the run before the last, which is often one column to the left.
 _PLAIN_RUNS = 3
-
-
-def encode(mask: Array) -> Rle:
-    return encode_part(occupied_part(mask), *mask.shape)
 
 
 def encode_part(occupied: MaskPart, height: int, width: int) -> Rle:

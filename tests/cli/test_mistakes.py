@@ -72,6 +72,7 @@ def test_a_name_like_a_setting_is_a_source_if_it_is_there():
         "run d.yaml in --labels names.txt -o names.txt",
         "run d.yaml in --format csv -o d.yaml",
         "eval d.yaml truth.json -o d.yaml",
+        "eval d.yaml truth.json -o truth.json",
         "profile g.yaml --trace g.yaml",
     ],
 )
