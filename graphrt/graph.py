@@ -99,7 +99,7 @@ class Graph:
 
         return serialised(self)
 
-    def _contents(self) -> tuple[object, ...]:
+    def _contents(self) -> tuple[Any, ...]:
         """All that equality looks at, with tensors by name."""
         names = self.tensor_names
         inputs = {name: (tensor.shape, tensor.dtype, tensor.default) for name, tensor in self.inputs.items()}
@@ -127,7 +127,13 @@ class Graph:
         return _unpickled, (sources, nodes, outputs)
 
     def __hash__(self) -> int:
-        return hash((len(self.nodes), *self.outputs))
+        return self._hash
+
+    @cached_attribute
+    def _hash(self) -> int:
+        """It must tell a file's many branches apart, or a cache of them compares each with all the others."""
+        _, constants, nodes, outputs = self._contents()
+        return hash((frozenset(constants.items()), frozenset(nodes), *outputs))
 
     def __repr__(self) -> str:
         return f"<Graph of {len(self.nodes)} nodes: {self.inputs} -> {self.outputs}>"

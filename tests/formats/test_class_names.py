@@ -40,6 +40,8 @@ def test_only_a_lines_end_separates_names(encoding, tmp_path):
 def test_a_packed_label_file_that_is_no_text_is_named(tmp_path, caplog):
     assert labels(with_packed(tmp_path, "nut\ncaf\u00e9".encode("latin-1"))) == ()
     assert "l.txt:2: this is not UTF-8 text" in caplog.text
+    assert labels(with_packed(tmp_path, "")) == ()
+    assert "l.txt: the file is empty" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -69,6 +69,7 @@ def test_keypoints_without_confidence(tmp_path):
     [
         ({}, "cannot tell what kind.*\n.*graphrt init"),
         ({"task": "classify", "names": TWO}, "classify model, which finds no objects"),
+        ({"task": "Detect", "names": TWO}, "the task 'Detect', and only detect, "),
         ({"task": "segment", "names": TWO}, "cannot tell what kind"),
         ({"task": "pose", "names": TWO}, "no 'kpt_shape'"),
         ({"task": "pose", "names": TWO, "kpt_shape": "[-1, -3]"}, "no 'kpt_shape'"),
@@ -133,6 +134,17 @@ def test_transformers_rt_detr_scores_each_class_apart(tmp_path):
     found = detect(file)
     assert found.labels == ("cat", "dog", "cat")
     np.testing.assert_allclose(found.confidence, [0.9, 0.8, 0.75], rtol=1e-5)
+
+
+def test_transformers_takes_one_mean_for_all_channels(tmp_path):
+    file = transformers_export(tmp_path, "detr", [[0, 0, 0]], size=32, image_mean=0.5, image_std=0.25)
+    np.testing.assert_allclose(graphrt.Detector(file, backend="numpy").prepare(WIDE)["pixel_values"], -2)
+
+
+@pytest.mark.parametrize("setting", [{"do_normalize": "false"}, {"image_std": [1, 0, 1]}, {"rescale_factor": "N/A"}])
+def test_a_wrong_setting_of_transformers_is_named(tmp_path, setting):
+    with pytest.raises(graphrt.FileError, match=f"'{next(iter(setting))}' in its preprocessor_config.json is"):
+        detect(transformers_export(tmp_path, "detr", [[0, 0, 0]], size=32, **setting))
 
 
 def test_transformers_without_its_config_files_is_refused_and_init_marks_the_gaps(tmp_path):

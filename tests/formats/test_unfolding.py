@@ -44,3 +44,14 @@ def test_layers_are_counted_before_the_weights_are_looked_for(kind, message, tmp
     monkeypatch.setenv("GRAPHRT_MAX_NODES", "3")
     with pytest.raises(graphrt.Error, match=f"{message}.*GRAPHRT_MAX_NODES"):
         graphrt.load(tmp_path / name)
+
+
+def test_planning_many_branches_does_not_compare_each_with_all_others(tmp_path, monkeypatch):
+    branch = "{0} () => (float {0}{1}) {{ {0}{1} = Neg (x{1}) }}"
+    choice = "x{0} = If (c) <then_branch = {1}, else_branch = {2}>"
+    body = " ".join(choice.format(at + 1, branch.format("t", at), branch.format("e", at)) for at in range(20))
+    graph = graphrt.load(write_onnx(tmp_path / "m.onnx", "(bool c, float[1] x0) => (float x20)", body))
+    comparisons = []
+    monkeypatch.setattr(graphrt.Graph, "__eq__", lambda a, b: comparisons.append(a) or a is b)
+    assert graphrt.compile(graph, "numpy").run({"c": True, "x0": [2.0]})["x20"].tolist() == [2]
+    assert len(comparisons) <= 40

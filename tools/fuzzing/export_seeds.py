@@ -97,7 +97,7 @@ def _transformers() -> list[Files]:
 
 
 def _with_finished_rows() -> list[Files]:
-    """RT-DETR's own export, and torchvision's."""
+    """RT-DETR's own export, torchvision's, and a detector that graphrt has converted."""
     rows = {"boxes": np.float32([[2, 2, 20, 20]]), "labels": np.int64([1]), "scores": np.float32([0.9])}
     images = Input("images", [1, 3, 32, 32])
     sizes = Input("orig_target_sizes", [1, 2], "int64")
@@ -105,6 +105,11 @@ def _with_finished_rows() -> list[Files]:
     return [
         {"m.onnx": _giving({name: y[None] for name, y in rows.items()}, images, sizes)},
         {"m.onnx": _giving(rows, ops.Div()(ops.Sub()(images, half), half))},
+        {
+            "m.onnx": _giving(rows, images),
+            "m.onnx/picture": b'{"size": [32, 32], "resize": "letterbox", "scale": [0.004]}',
+            "m.onnx/detections": b'{"boxes": {"tensor": "boxes"}, "scores": {"tensor": "scores"}, "threshold": 0.3}',
+        },
     ]
 
 

@@ -21,4 +21,6 @@ def recognise(network: Network) -> Sections | None:
             sections[name] = json.loads(network.metadata[name])
         except (ValueError, RecursionError) as error:
             raise FileError(f"its metadata {name!r} is not valid JSON: {error}", str(network.path)) from None
+        if not isinstance(sections[name], dict):
+            raise FileError(f"its metadata {name!r} is no JSON object", str(network.path))
     return sections

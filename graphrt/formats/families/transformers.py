@@ -1,5 +1,7 @@
 """The DETR family as Hugging Face's transformers exports it: `logits` and `pred_boxes`, with config files beside."""
 
+import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -35,10 +37,9 @@ def recognise(network: Network) -> Sections | None:
         return None
     config = _read_beside(network.path, "config.json")
     kind = config.get("model_type")
-    try:
-        picture = _picture(_read_beside(network.path, "preprocessor_config.json"), graph.inputs["pixel_values"], kind)
-    except (TypeError, ZeroDivisionError):
-        raise FileError("its preprocessor_config.json has a value of a wrong kind", str(network.path)) from None
+    settings = _read_beside(network.path, "preprocessor_config.json")
+    _check_settings(settings, kind, network.path)
+    picture = _picture(settings, graph.inputs["pixel_values"], kind)
 
     if kind in _WITH_SOFTMAX or (kind in _REAL_TIME and config.get("use_focal_loss") is False):
         sections = _best_class_of_each_query(network)
@@ -64,6 +65,39 @@ def _read_beside(model: Path, name: str) -> dict[str, Any]:
     return read_json_object(folder / name) if (folder / name).is_file() else {}
 
 
+def _check_settings(settings: dict[str, Any], kind: object, model: Path) -> None:
+    def expect(key: str, is_valid: Callable[[Any], bool], expected: str) -> None:
+        if key in settings and not is_valid(settings[key]):
+            message = f"{key!r} in its preprocessor_config.json is {settings[key]!r:.60}, expected {expected}"
+            raise FileError(message, str(model))
+
+    for flag in ("do_resize", "do_rescale", "do_normalize"):
+        expect(flag, lambda value: isinstance(value, int | None), "true or false")
+    expect("resample", lambda value: isinstance(value, int), "the number of one of Pillow's filters")
+    if settings.get("do_rescale", True):
+        expect("rescale_factor", _is_divisor, "a number other than 0")
+    if _normalises(settings, kind):
+        expect("image_mean", lambda value: all(map(_is_number, _as_list(value))), "numbers")
+        expect("image_std", lambda value: all(map(_is_divisor, _as_list(value))), "numbers other than 0")
+
+
+def _normalises(settings: dict[str, Any], kind: object) -> bool:
+    return bool(settings.get("do_normalize", kind not in _REAL_TIME))
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) and abs(value) <= sys.float_info.max
+
+
+def _is_divisor(value: object) -> bool:
+    return _is_number(value) and value != 0
+
+
+def _as_list(value: object) -> list[object]:
+    """One number may serve all channels."""
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
 def _picture(settings: dict[str, Any], x: Input, kind: object) -> Sections:
     if not settings:
         return {"size": declared_size(x) or TODO, "interpolation": "pillow_linear", "mean": TODO, "scale": TODO}
@@ -72,10 +106,10 @@ def _picture(settings: dict[str, Any], x: Input, kind: object) -> Sections:
         picture["multiple"] = _YOLOS_PATCH
     picture["interpolation"] = _INTERPOLATIONS.get(settings.get("resample", 2), TODO)
     factor = settings.get("rescale_factor", ONE_IN_255) if settings.get("do_rescale", True) else 1
-    if not settings.get("do_normalize", kind not in _REAL_TIME):
+    if not _normalises(settings, kind):
         return picture | {"scale": [factor]}
-    mean = settings.get("image_mean", IMAGENET_MEAN)
-    return picture | normalisation(mean, settings.get("image_std", IMAGENET_DEVIATION), factor)
+    mean = _as_list(settings.get("image_mean", IMAGENET_MEAN))
+    return picture | normalisation(mean, _as_list(settings.get("image_std", IMAGENET_DEVIATION)), factor)
 
 
 def _resizing(settings: dict[str, Any], x: Input) -> Sections:

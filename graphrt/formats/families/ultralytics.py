@@ -171,8 +171,11 @@ def _examine(
     mains = [name for name, tensor in sized.outputs.items() if tensor.rank == 3]
     maps = [name for name, tensor in sized.outputs.items() if tensor.rank == 4]
     task = network.metadata.get("task", "segment" if maps else "detect")
+    if task == "classify":
+        raise GraphError("this is a classify model, which finds no objects; give it tensors", str(network.path))
     if task not in _TASKS:
-        raise GraphError(f"this is a {task} model, which finds no objects; give it tensors", str(network.path))
+        message = f"its metadata has the task {task!r:.60}, and only {', '.join(_TASKS)} take pictures; give it tensors"
+        raise GraphError(message, str(network.path))
     if len(mains) != 1 or len(maps) != (1 if task == "segment" else 0):
         return None
 

@@ -5,7 +5,7 @@ FlatBuffer of its own, and gives these:
 
     input_mean, input_std   how the first input is normalised
     names                   the lines of an output's label file
-    missing_labels          that file's name, if the archive lacks it or it is no text
+    missing_labels          that file's name, if the archive lacks it or it has no names
     score_threshold         the one that its author recommends
     score_calibration       present if the scores are meant to be calibrated afterwards
 """
@@ -114,8 +114,12 @@ def _labels(outputs: Sequence[Table], archive: Archive) -> dict[str, str]:
 
 
 def _label_file(name: str, data: bytes) -> dict[str, str]:
+    """A bad one is no error: the network itself is sound, and --labels can name its classes."""
     try:
-        return {"names": repr(names_in(as_text(data, name)))}
-    except FileError as error:  # The network itself is sound, and --labels can name its classes.
-        log.warning("The model's packed label file is not used: %s", error)
-        return {"missing_labels": name}
+        if names := names_in(as_text(data, name)):
+            return {"names": repr(names)}
+        reason = f"{name}: the file is empty"
+    except FileError as error:
+        reason = str(error)
+    log.warning("The model's packed label file is not used: %s", reason)
+    return {"missing_labels": name}
