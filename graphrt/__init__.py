@@ -1,4 +1,4 @@
-"""A graph-inference runtime for object detectors."""
+"""A graph-inference framework for object detectors."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
