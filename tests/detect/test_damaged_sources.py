@@ -5,6 +5,7 @@ import itertools
 from contextlib import suppress
 from pathlib import Path
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
@@ -12,6 +13,7 @@ from PIL import Image
 
 from graphrt import Detector, Error
 from graphrt.detect.video import containers
+from graphrt.detect.video.reading import video_packets
 from support.commands import pipe_with
 from support.detectors import RED
 from support.videos import film, noise
@@ -106,6 +108,17 @@ def test_a_damaged_video_in_a_file_and_on_a_pipe(detector, name):
         for source in (name, spoilt):
             with suppress(Error):
                 assert frame_count(detector, source) > 0
+
+
+def test_pyavs_stumble_over_a_late_stream_is_only_the_end():
+    """The real one depends on what lies in memory behind PyAV's list of streams."""
+
+    def demux(stream):
+        yield from (SimpleNamespace(size=size) for size in (7, 0, 9, 0))
+        raise IndexError
+
+    container = SimpleNamespace(demux=demux, streams=SimpleNamespace(video=[None]))
+    assert [packet.size for packet in video_packets(container)] == [7, 9]
 
 
 @pytest.mark.parametrize("name", VIDEOS)

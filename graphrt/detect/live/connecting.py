@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 from graphrt.detect.live import contents, series, web
 from graphrt.detect.live.incoming import Incoming, open_pipe, stalled
 from graphrt.detect.sources import Failure, Frame, Kind, Source
-from graphrt.detect.video.reading import import_av, open_video
+from graphrt.detect.video.reading import import_av, open_video, video_packets
 from graphrt.errors import FileError
 
 log = logging.getLogger("graphrt.sources")
@@ -164,11 +164,11 @@ class Connector:
         stream = container.streams.video[0]
         aspect = stream.sample_aspect_ratio or Fraction(1)
         has_started = False
-        for packet in container.demux(stream):
+        for packet in video_packets(container):
             if self._closed.is_set():
                 return
-            has_started = has_started or (packet.is_keyframe and packet.size > 0)
-            if has_started and packet.size > 0:
+            has_started = has_started or packet.is_keyframe
+            if has_started:
                 yield Packet(packet, stream.codec_context, packet.is_keyframe, aspect, time.monotonic(), patience)
         if not has_started:
             raise FileError("the stream ended before its first frame", self._place)

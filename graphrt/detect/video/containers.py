@@ -249,7 +249,7 @@ def _asf(file: _File) -> Iterator[int]:
     position = 0
     for expected in (_ASF_HEADER, _ASF_DATA):
         kind, length = struct.unpack("<16sQ", file.read(position, 24))
-        if kind != expected or length > file.size + 2**48:  # A broadcast's length may be any number.
+        if kind != expected or length > 2**48:  # A broadcast's length may be any number.
             return
         position += length
         file.must_reach(position)

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
@@ -191,15 +191,23 @@ def _packets(container: Any) -> Iterator[Any]:
     failed_reads = 0
     while failed_reads < _MOST_FAILED_READS_IN_A_ROW:
         try:
-            for packet in container.demux(container.streams.video[0]):
-                if packet.size > 0:  # An empty one repeats a frame, but a decoder would take it for the end.
-                    failed_reads = 0
-                    yield packet
+            for packet in video_packets(container):
+                failed_reads = 0
+                yield packet
             break
         except av.FFmpegError as error:
             failed_reads += 1
             yield error.strerror
     yield None
+
+
+def video_packets(container: Any) -> Iterator[Any]:
+    """Without the empty ones. Such a one repeats a frame, but a decoder would take it for the end."""
+    # After the last packet, PyAV may stumble over a stream that began in the middle, such as late sound.
+    with suppress(IndexError):
+        for packet in container.demux(container.streams.video[0]):
+            if packet.size > 0:
+                yield packet
 
 
 def stated_orientation(frame: Any) -> Orientation | None:
