@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from graphrt.detect.detections import Detections
-from graphrt.detect.pictures import Picture, lasting, read_picture
+from graphrt.detect.pictures import Picture, as_it_is_now, lasting, read_picture
 from graphrt.errors import Error, InputError
 from graphrt.tensor import Array
 
@@ -29,30 +29,24 @@ def entries(pictures: Iterable[Picture]) -> Iterator[Entry]:
     if is_one_array or is_one_file or not isinstance(pictures, Iterable):
         raise InputError(f"batch takes a list of pictures, not one {type(pictures).__name__}")
     locks: dict[int, AbstractContextManager[object]] = defaultdict(threading.Lock)
-    keep = lasting if isinstance(pictures, list | tuple | np.ndarray) else _as_it_is_now
+    keep = lasting if isinstance(pictures, list | tuple | np.ndarray) else as_it_is_now
     for position, picture in enumerate(pictures):
-        with _naming(position):
+        with naming(position):
             kept = keep(picture)
         yield Entry(position, kept, locks[id(kept)] if isinstance(kept, Image.Image) else nullcontext())
 
 
-def _as_it_is_now(picture: Picture) -> Picture:
-    """An iterator goes on before the picture is run. It may refill its array, turn a page, or close its file."""
-    if isinstance(picture, np.ndarray):
-        return picture.copy()
-    return read_picture(picture) if isinstance(picture, Image.Image) else lasting(picture)
-
-
 def detect_entry(detect: Callable[[Picture, Array], Detections], entry: Entry) -> Detections:
     """`detect` takes the picture and its pixels."""
-    with _naming(entry.position):
+    with naming(entry.position):
         with entry.reading:
             pixels = read_picture(entry.picture)
         return detect(entry.picture, pixels)
 
 
 @contextmanager
-def _naming(position: int) -> Iterator[None]:
+def naming(position: int) -> Iterator[None]:
+    """Says in an error which of the caller's pictures it is about."""
     try:
         yield
     except Error as error:

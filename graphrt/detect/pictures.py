@@ -54,6 +54,13 @@ def lasting(picture: Picture) -> Picture:
     return picture if isinstance(picture, np.ndarray | Image.Image | str | PathLike) else _file_bytes(picture)
 
 
+def as_it_is_now(picture: Picture) -> Picture:
+    """For one from an iterator, which may refill its array, turn a page or close its file before the picture is run."""
+    if isinstance(picture, np.ndarray):
+        return picture.copy()
+    return read_picture(picture) if isinstance(picture, Image.Image) else lasting(picture)
+
+
 def _file_bytes(file: object) -> bytes:
     if isinstance(file, bytes | bytearray | memoryview):
         data = bytes(file)

@@ -12,8 +12,9 @@ from typing import Any, Generic, TypeAlias, TypeVar
 import numpy as np
 from PIL import Image
 
+from graphrt.detect.batches import naming
 from graphrt.detect.pictures import SUFFIXES as PICTURE_SUFFIXES
-from graphrt.detect.pictures import read_picture
+from graphrt.detect.pictures import as_it_is_now, read_picture
 from graphrt.detect.sources import Failure, Source, find_sources, frames_of
 from graphrt.errors import Error, FileError, InputError, unknown
 from graphrt.formats.tensor_files import SUFFIXES, read_tensors
@@ -33,12 +34,18 @@ _TENSOR_SUFFIXES = (*SUFFIXES, ".npy")
 
 def as_entries(sources: object) -> list[Any]:
     """One source, or any iterable of them."""
-    is_one = isinstance(sources, str | bytes | PathLike | Mapping | Image.Image) or hasattr(sources, "read")
-    if is_one or (isinstance(sources, np.ndarray) and sources.ndim < 4):
+    is_one = isinstance(sources, str | PathLike | bytes | bytearray | memoryview | Mapping | Image.Image)
+    if is_one or hasattr(sources, "read") or (isinstance(sources, np.ndarray) and sources.ndim < 4):
         return [sources]
     if not isinstance(sources, Iterable):
         raise InputError(f"the pictures are a {type(sources).__name__}, expected a path or a list")
-    return list(sources)
+    if isinstance(sources, list | tuple | np.ndarray):
+        return list(sources)
+    entries = []
+    for position, entry in enumerate(sources):
+        with naming(position):
+            entries.append(entry if isinstance(entry, Mapping) else as_it_is_now(entry))
+    return entries
 
 
 def are_tensors(entries: Sequence[Any]) -> bool:
@@ -123,8 +130,9 @@ class Pictures(Samples[Array]):
     noun = "pictures"
 
     def __init__(self, entries: Sequence[Any]) -> None:
+        """Each entry becomes a Source, or a picture in memory with its position."""
         names = [os.fspath(entry) for entry in entries if isinstance(entry, str | PathLike)]
-        in_memory = [entry for entry in entries if not isinstance(entry, str | PathLike)]
+        in_memory = [(at, entry) for at, entry in enumerate(entries) if not isinstance(entry, str | PathLike)]
         super().__init__([*find_sources(names), *in_memory])
 
     def _count(self, entry: Any) -> int:
@@ -136,7 +144,10 @@ class Pictures(Samples[Array]):
         if isinstance(entry, Source):
             yield from (pixels for at, pixels in enumerate(self._frames(entry)) if at in wanted)
         else:
-            yield read_picture(entry)
+            position, picture = entry
+            with naming(position):
+                pixels = read_picture(picture)
+            yield pixels
 
     def _frames(self, source: Source) -> Iterator[Array]:
         for frame in frames_of(source):

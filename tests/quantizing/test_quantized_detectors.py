@@ -89,6 +89,21 @@ def test_pictures_that_will_not_do(red, reds, message):
     assert not (red / "small.yaml").exists()
 
 
+def test_an_iterator_may_reuse_its_array_and_a_bad_picture_is_named(red):
+    def reusing_one_array():
+        pixels = _of_red(0)
+        for value in range(100, 220, 20):
+            pixels[..., 0] = value
+            yield pixels
+
+    taken = Pictures(samples.as_entries(reusing_one_array()))
+    assert [pixels[0, 0, 0] for pixels in taken] == [100, 120, 140, 160, 180, 200]
+    with pytest.raises(graphrt.FileError, match=r"pictures\[1\]: not a picture"):
+        graphrt.quantize("red.yaml", ["photos", b"words"], "small.yaml")
+    with pytest.raises(graphrt.InputError, match="too few pictures: got 1"):
+        graphrt.quantize("red.yaml", bytearray(Path("photos/0.png").read_bytes()), "small.yaml")
+
+
 def test_many_pictures_and_frames_are_thinned_evenly(tmp_path, monkeypatch, caplog):
     av = pytest.importorskip("av")
     with av.open(str(tmp_path / "clip.mkv"), "w") as container:
