@@ -43,7 +43,6 @@ class Normalisation(NamedTuple):
         return shared >= (1 - _MOST_CUT_OFF) * (white - black) and shared >= _LEAST_USED * (greatest - least)
 
 
-UNCHANGED = Normalisation((0.0,), (1.0,))
 ZERO_TO_ONE = Normalisation((0.0,), (255.0,))
 AROUND_ZERO = Normalisation((127.5,), (127.5,))
 _IMAGENET = Normalisation(tuple(_WHITE * x for x in IMAGENET_MEAN), tuple(_WHITE * x for x in IMAGENET_DEVIATION))
