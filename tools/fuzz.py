@@ -1,5 +1,6 @@
 """Fuzzes a reader or the graph builder under atheris. Options are libFuzzer's, such as -max_total_time=600."""
 
+import logging
 import sys
 from pathlib import Path
 from random import Random
@@ -43,6 +44,7 @@ def _try_one(kind: str, data: bytes) -> None:
 if __name__ == "__main__":
     if len(sys.argv) < 2 or sys.argv[1] not in (*seeds.KINDS, "builder"):
         sys.exit(f"usage: fuzz.py {'|'.join(seeds.KINDS)}|builder [OPTION]...\n\n{__doc__}")
+    logging.disable(logging.WARNING)  # Damaged files are full of things to warn of.
     atheris.Setup(
         [sys.argv[0], "-max_len=64", "-len_control=0", "-timeout=60", *sys.argv[2:]],
         lambda data, kind=sys.argv[1]: _try_one(kind, data),

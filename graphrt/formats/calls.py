@@ -8,13 +8,14 @@ from graphrt.backend.registry import FALLBACK, Preference
 from graphrt.dims import differ
 from graphrt.errors import GraphError, InputError
 from graphrt.folding import fold
+from graphrt.formats.unsupported import NotSupported
 from graphrt.graph import Graph
 from graphrt.model import compile
 from graphrt.op import Node, Op
 from graphrt.passes.cut import with_shapes
 from graphrt.passes.rewrite import ReadOnce, Replacement, rewrite
 from graphrt.plan import Options
-from graphrt.tensor import INT64, Constant, Tensor
+from graphrt.tensor import INT64, Array, Constant, DType, Tensor
 
 Build: TypeAlias = Callable[..., Tensor | Sequence[Tensor]]
 UPSAMPLE = ops.Resize(coordinate_transformation_mode="asymmetric", nearest_mode="floor")
@@ -66,6 +67,14 @@ def take(x: Tensor, axis: int, start: int, stop: int) -> Tensor:
     return call(ops.Slice(), x, ints(start), ints(stop), ints(axis))
 
 
+def cast(x: Tensor, dtype: DType) -> Tensor:
+    return x if x.dtype == dtype else call(ops.Cast(to=dtype.name), x)
+
+
+def sizes_along(x: Tensor, axes: Sequence[int]) -> Tensor:
+    return call(ops.Gather(), call(ops.Shape(), x), ints(*axes))
+
+
 def per_channel(values: Tensor, rank: int) -> Tensor:
     return reshape(values, -1, *[1] * (rank - 2))
 
@@ -74,6 +83,24 @@ def value_of(tensor: Tensor, what: str) -> Any:
     if tensor.value is None:
         raise GraphError(f"{what} must be a constant")
     return tensor.value.tolist()
+
+
+def constant_array(tensor: Tensor, what: str) -> Array:
+    """Of an input that the format allows to be computed, and graphrt does not."""
+    if tensor.value is None:
+        raise NotSupported(f"the input {what!r} computed at run time")
+    return tensor.value
+
+
+def constant_list(tensor: Tensor, what: str) -> list[Any]:
+    return list(constant_array(tensor, what).ravel().tolist())
+
+
+def constant_number(tensor: Tensor, what: str) -> Any:
+    values = constant_array(tensor, what)
+    if values.size != 1:
+        raise GraphError(f"the input {what!r} has {values.size} values, expected one")
+    return values.item()
 
 
 def as_rois(boxes: Tensor, images: Tensor) -> Tensor:

@@ -16,6 +16,10 @@ from graphrt.op import Op
 from graphrt.tensor import Constant, Tensor
 
 
+class NotSupported(GraphError):
+    """A valid use of an operator that graphrt lacks. The message is a phrase, which the reader puts after its name."""
+
+
 class Unsupported:
     """Gathers the lines of the error."""
 

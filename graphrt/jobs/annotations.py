@@ -28,7 +28,7 @@ def read_annotations(path: Path) -> Record:
     image_ids = _distinct_ids(truth, "images", place)
     category_ids = _distinct_ids(truth, "categories", place)
     for at, entry in enumerate(truth["annotations"]):
-        if len(entry["bbox"]) != 4 or not all(isinstance(value, int | float) for value in entry["bbox"]):
+        if len(entry["bbox"]) != 4 or not _are_numbers(entry["bbox"]):
             raise FileError(f"annotations[{at}] has a 'bbox' that is not four numbers", place)
         if entry["image_id"] not in image_ids or entry["category_id"] not in category_ids:
             raise FileError(f"annotations[{at}] names an image or a category that is not listed", place)

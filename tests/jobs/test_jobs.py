@@ -244,6 +244,7 @@ def test_equal_scores_rank_by_image_id_as_in_pycocotools():
         ({"categories": [{"id": 90, "name": "cat"}]}, "no category (cat) is a label"),
         ({"categories": [{"id": 9, "name": "=1+1"}]}, "annotations[0] names an image or a category"),
         ({"images": [{"id": 900}]}, "images[0] has no valid 'file_name'"),
+        ({"annotations": [{"image_id": 900, "category_id": 90, "bbox": [1e999, 0, 1, 1]}]}, "is not four numbers"),
         ({"annotations": None}, "expected COCO annotations"),
     ],
 )

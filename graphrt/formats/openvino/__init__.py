@@ -15,12 +15,12 @@ from graphrt.formats.files import read_bytes
 from graphrt.formats.model_files import find_weights
 from graphrt.formats.network import Network
 from graphrt.formats.openvino import document, sources
-from graphrt.formats.openvino.attributes import Adapter, Adapters, Attributes, NotSupported
+from graphrt.formats.openvino.attributes import Adapter, Adapters, Attributes
 from graphrt.formats.openvino.document import Layer, Port
 from graphrt.formats.openvino.layers import ADAPTERS
 from graphrt.formats.openvino.metadata import read_metadata
 from graphrt.formats.openvino.requantizing import on_its_inputs_grid
-from graphrt.formats.unsupported import Lack, is_missing, stand_ins
+from graphrt.formats.unsupported import Lack, NotSupported, is_missing, stand_ins
 from graphrt.graph import Graph
 from graphrt.op import building
 from graphrt.tensor import Input, Tensor

@@ -7,6 +7,7 @@ from typing import TypeAlias, TypeVar
 from graphrt.errors import GraphError
 from graphrt.formats.calls import Build
 from graphrt.formats.openvino.document import Layer
+from graphrt.formats.unsupported import NotSupported
 
 NEWEST_OPSET = 17
 """A layer is written with a later opset only if its meaning has changed there."""
@@ -18,10 +19,6 @@ _DTYPES = {
     "i8": "int8", "i16": "int16", "i32": "int32", "i64": "int64",
     "u8": "uint8", "u16": "uint16", "u32": "uint32", "u64": "uint64",
 }  # fmt: skip
-
-
-class NotSupported(GraphError):
-    """Something valid that graphrt lacks. The message is a phrase, which the reader puts after the layer's type."""
 
 
 class Attributes:

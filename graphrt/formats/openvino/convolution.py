@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from graphrt import ops
-from graphrt.formats.calls import Build, call, ints, reshape
-from graphrt.formats.openvino.attributes import Adapters, Attributes, NotSupported
-from graphrt.formats.openvino.operands import FLOAT32, int64_vector, only_on, sizes_along
+from graphrt.formats.calls import Build, call, ints, reshape, sizes_along
+from graphrt.formats.openvino.attributes import Adapters, Attributes
+from graphrt.formats.openvino.operands import FLOAT32, int64_vector, only_on
 from graphrt.formats.openvino.window import Window, read_window
+from graphrt.formats.unsupported import NotSupported
 from graphrt.tensor import Tensor
 
 

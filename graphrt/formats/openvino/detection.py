@@ -6,8 +6,9 @@ from graphrt import ops
 from graphrt.dims import capacity
 from graphrt.errors import GraphError
 from graphrt.formats.calls import Build, call, without_image_column
-from graphrt.formats.openvino.attributes import Adapters, Attributes, NotSupported
+from graphrt.formats.openvino.attributes import Adapters, Attributes
 from graphrt.formats.openvino.operands import FLOAT32, only_on
+from graphrt.formats.unsupported import NotSupported
 from graphrt.tensor import Tensor
 
 _NO_LIMIT = 2**31 - 1

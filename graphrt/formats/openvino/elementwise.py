@@ -6,18 +6,10 @@ from functools import partial
 import numpy as np
 
 from graphrt import ops
-from graphrt.formats.calls import Build, call, ints, per_channel
+from graphrt.formats.calls import Build, call, cast, constant_number, ints, per_channel, sizes_along
 from graphrt.formats.openvino.attributes import Adapter, Adapters, Attributes, without_attributes
 from graphrt.formats.openvino.dequantizing import as_dequantize, bytes_behind, narrowed, widened
-from graphrt.formats.openvino.operands import (
-    BOOLEANS,
-    REALS,
-    cast,
-    constant_number,
-    only_on,
-    read_broadcasting,
-    sizes_along,
-)
+from graphrt.formats.openvino.operands import BOOLEANS, REALS, only_on, read_broadcasting
 from graphrt.op import Op
 from graphrt.tensor import Constant, Tensor, as_dtype
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from graphrt import ops
 from graphrt.errors import GraphError
-from graphrt.formats.calls import Build
+from graphrt.formats.calls import Build, constant_array
 from graphrt.formats.openvino.attributes import Adapters, Attributes
 from graphrt.formats.openvino.dequantizing import along_one_axis, broadcasts_to, dequantized
-from graphrt.formats.openvino.operands import FLOAT32, constant_array, only_on, read_broadcasting
+from graphrt.formats.openvino.operands import FLOAT32, only_on, read_broadcasting
 from graphrt.tensor import Array, Constant, Tensor
 
 _BYTE_STEPS = 255

@@ -6,9 +6,10 @@ import numpy as np
 
 from graphrt import ops
 from graphrt.dims import normalize_axis
-from graphrt.formats.calls import Build, call, call_all, ints, reshape
-from graphrt.formats.openvino.attributes import Adapters, Attributes, NotSupported, without_attributes
-from graphrt.formats.openvino.operands import cast, constant_number, int64_vector, sizes_along, with_new_axes
+from graphrt.formats.calls import Build, call, call_all, cast, constant_number, ints, reshape, sizes_along
+from graphrt.formats.openvino.attributes import Adapters, Attributes, without_attributes
+from graphrt.formats.openvino.operands import int64_vector, with_new_axes
+from graphrt.formats.unsupported import NotSupported
 from graphrt.tensor import INT64, Constant, Tensor, as_dtype
 
 _REDUCTIONS = {"none": "none", "sum": "add", "prod": "mul", "min": "min", "max": "max"}

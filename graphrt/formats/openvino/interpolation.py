@@ -10,9 +10,10 @@ from typing import TypeAlias
 import numpy as np
 
 from graphrt import ops
-from graphrt.formats.calls import Build, call, ints
-from graphrt.formats.openvino.attributes import Adapters, Attributes, NotSupported
-from graphrt.formats.openvino.operands import FLOAT32, cast, constant_list, int64_vector, only_on, sizes_along
+from graphrt.formats.calls import Build, call, cast, constant_list, ints, sizes_along
+from graphrt.formats.openvino.attributes import Adapters, Attributes
+from graphrt.formats.openvino.operands import FLOAT32, int64_vector, only_on
+from graphrt.formats.unsupported import NotSupported
 from graphrt.tensor import FLOAT, INT64, Constant, Tensor
 
 _Resizer: TypeAlias = Callable[[ops.Resize, Tensor, Tensor], Tensor]

@@ -5,14 +5,18 @@ when the graph is planned for a set of input shapes.
 """
 
 from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
 
 from graphrt import ops
-from graphrt.formats.calls import Build, call, ints, reshape
-from graphrt.formats.openvino.attributes import Adapter, Attributes, NotSupported
-from graphrt.tensor import INT64, Array, DType, Tensor
+from graphrt.formats.calls import (
+    Build,
+    call,
+    cast,
+    ints,
+    reshape,
+)
+from graphrt.formats.openvino.attributes import Adapter, Attributes
+from graphrt.formats.unsupported import NotSupported
+from graphrt.tensor import INT64, Tensor
 
 BOOLEANS = ("bool",)
 FLOAT32 = ("float32",)
@@ -24,24 +28,6 @@ def read_broadcasting(attributes: Attributes) -> None:
     attributes.choice("auto_broadcast", "numpy", "none", "explicit")
 
 
-def constant_array(tensor: Tensor, what: str) -> Array:
-    if tensor.value is None:
-        raise NotSupported(f"the input {what!r} computed at run time")
-    return tensor.value
-
-
-def constant_list(tensor: Tensor, what: str) -> list[Any]:
-    return list(np.ravel(constant_array(tensor, what)).tolist())
-
-
-def constant_number(tensor: Tensor, what: str) -> Any:
-    return constant_array(tensor, what).item()
-
-
-def cast(x: Tensor, dtype: DType) -> Tensor:
-    return x if x.dtype == dtype else call(ops.Cast(to=dtype.name), x)
-
-
 def int64_vector(x: Tensor) -> Tensor:
     """OpenVINO takes axes and sizes in any integer type, and one of them as a scalar."""
     return cast(x if x.rank == 1 else reshape(x, -1), INT64)
@@ -49,10 +35,6 @@ def int64_vector(x: Tensor) -> Tensor:
 
 def with_new_axes(x: Tensor, axes: Sequence[int]) -> Tensor:
     return call(ops.Unsqueeze(), x, ints(*axes)) if axes else x
-
-
-def sizes_along(x: Tensor, axes: Sequence[int]) -> Tensor:
-    return call(ops.Gather(), call(ops.Shape(), x), ints(*axes))
 
 
 def only_on(dtypes: Sequence[str], adapter: Adapter) -> Adapter:

@@ -9,10 +9,11 @@ from typing import TypeVar
 import numpy as np
 
 from graphrt import ops
-from graphrt.formats.calls import Build, call, ints
-from graphrt.formats.openvino.attributes import Adapters, Attributes, NotSupported
-from graphrt.formats.openvino.operands import REALS, only_on, sizes_along
+from graphrt.formats.calls import Build, call, ints, sizes_along
+from graphrt.formats.openvino.attributes import Adapters, Attributes
+from graphrt.formats.openvino.operands import REALS, only_on
 from graphrt.formats.openvino.window import read_window
+from graphrt.formats.unsupported import NotSupported
 from graphrt.tensor import Constant, Tensor
 
 _Pool = TypeVar("_Pool", ops.MaxPool, ops.AveragePool)

@@ -3,9 +3,9 @@
 import numpy as np
 
 from graphrt import ops
-from graphrt.formats.calls import Build, reshape
-from graphrt.formats.openvino.attributes import Adapters, Attributes, NotSupported
-from graphrt.formats.openvino.operands import constant_list
+from graphrt.formats.calls import Build, constant_list, reshape
+from graphrt.formats.openvino.attributes import Adapters, Attributes
+from graphrt.formats.unsupported import NotSupported
 from graphrt.tensor import Constant, Tensor
 
 

@@ -7,9 +7,10 @@ import numpy as np
 
 from graphrt import ops
 from graphrt.dims import normalize_axes
-from graphrt.formats.calls import Build, call, ints
-from graphrt.formats.openvino.attributes import Adapter, Adapters, Attributes, NotSupported
-from graphrt.formats.openvino.operands import FLOAT32, cast, constant_list, int64_vector, only_on, sizes_along
+from graphrt.formats.calls import Build, call, cast, constant_list, ints, sizes_along
+from graphrt.formats.openvino.attributes import Adapter, Adapters, Attributes
+from graphrt.formats.openvino.operands import FLOAT32, int64_vector, only_on
+from graphrt.formats.unsupported import NotSupported
 from graphrt.op import Op
 from graphrt.tensor import Constant, Tensor
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from graphrt import ops
 from graphrt.formats.calls import Build, as_rois, call, ints, reshape
-from graphrt.formats.openvino.attributes import Adapters, Attributes, NotSupported
+from graphrt.formats.openvino.attributes import Adapters, Attributes
 from graphrt.formats.openvino.operands import FLOAT32, only_on
+from graphrt.formats.unsupported import NotSupported
 from graphrt.tensor import Constant, Tensor
 
 _EDGE = 1 + 1e-6

@@ -4,9 +4,10 @@ from functools import partial
 
 from graphrt import ops
 from graphrt.dims import Unknown, differ, normalize_axis
-from graphrt.formats.calls import Build, call, ints
-from graphrt.formats.openvino.attributes import Adapters, Attributes, NotSupported, without_attributes
-from graphrt.formats.openvino.operands import cast, constant_list, int64_vector, with_new_axes
+from graphrt.formats.calls import Build, call, cast, constant_list, ints
+from graphrt.formats.openvino.attributes import Adapters, Attributes, without_attributes
+from graphrt.formats.openvino.operands import int64_vector, with_new_axes
+from graphrt.formats.unsupported import NotSupported
 from graphrt.tensor import Tensor, as_dtype
 
 

@@ -7,9 +7,9 @@ import numpy as np
 from graphrt import ops
 from graphrt.dims import normalize_axis
 from graphrt.errors import GraphError
-from graphrt.formats.calls import Build, call, call_all
+from graphrt.formats.calls import Build, call, call_all, constant_list, constant_number, sizes_along
 from graphrt.formats.openvino.attributes import Adapters, Attributes, without_attributes
-from graphrt.formats.openvino.operands import constant_list, constant_number, int64_vector, sizes_along
+from graphrt.formats.openvino.operands import int64_vector
 from graphrt.formats.strided_slice import Masks, strided_slice
 from graphrt.tensor import Tensor
 

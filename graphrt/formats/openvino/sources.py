@@ -10,8 +10,9 @@ from graphrt import limits
 from graphrt.dims import as_identifier
 from graphrt.errors import FileError
 from graphrt.formats.calls import Build
-from graphrt.formats.openvino.attributes import Attributes, NotSupported
+from graphrt.formats.openvino.attributes import Attributes
 from graphrt.formats.packing import packed_bytes, unpacked
+from graphrt.formats.unsupported import NotSupported
 from graphrt.tensor import Constant, Input, frozen
 
 _FOUR_BIT_TYPES = {"i4": "int8", "u4": "uint8"}

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from graphrt import ops
-from graphrt.formats.calls import Build, call, call_all, ints, take
-from graphrt.formats.openvino.attributes import Adapters, Attributes, NotSupported
-from graphrt.formats.openvino.operands import FLOAT32, cast, constant_number, int64_vector, only_on, sizes_along
+from graphrt.formats.calls import Build, call, call_all, cast, constant_number, ints, sizes_along, take
+from graphrt.formats.openvino.attributes import Adapters, Attributes
+from graphrt.formats.openvino.operands import FLOAT32, int64_vector, only_on
 from graphrt.formats.strict_limits import strict_limits
+from graphrt.formats.unsupported import NotSupported
 from graphrt.tensor import FLOAT, Constant, Tensor, as_dtype
 
 _ZERO = Constant(0.0)

@@ -3,7 +3,8 @@
 from typing import Literal, NamedTuple
 
 from graphrt.errors import GraphError
-from graphrt.formats.openvino.attributes import Attributes, NotSupported
+from graphrt.formats.openvino.attributes import Attributes
+from graphrt.formats.unsupported import NotSupported
 
 
 class Window(NamedTuple):

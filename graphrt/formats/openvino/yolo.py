@@ -3,9 +3,9 @@
 from graphrt import ops
 from graphrt.dims import differ, is_multiple, normalize_axis
 from graphrt.errors import GraphError
-from graphrt.formats.calls import Build, call, call_all, ints, reshape
+from graphrt.formats.calls import Build, call, call_all, ints, reshape, sizes_along
 from graphrt.formats.openvino.attributes import Adapters, Attributes
-from graphrt.formats.openvino.operands import FLOAT32, only_on, sizes_along
+from graphrt.formats.openvino.operands import FLOAT32, only_on
 from graphrt.tensor import Tensor
 
 

@@ -12,11 +12,10 @@ from graphrt.errors import FileError, GraphError
 from graphrt.formats.tflite import detection, sources
 from graphrt.formats.tflite.document import Document, OperatorRecord, Subgraph, TensorRecord
 from graphrt.formats.tflite.flatbuffer import damaged
-from graphrt.formats.tflite.operands import NotSupported
 from graphrt.formats.tflite.operation import Adapter, Operation
 from graphrt.formats.tflite.operators import ADAPTERS, CUSTOM_ADAPTERS
 from graphrt.formats.tflite.options import read_options
-from graphrt.formats.unsupported import Lack, is_missing, stand_ins
+from graphrt.formats.unsupported import Lack, NotSupported, is_missing, stand_ins
 from graphrt.graph import Graph
 from graphrt.op import building
 from graphrt.tensor import Constant, Input, Tensor

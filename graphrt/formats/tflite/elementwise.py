@@ -8,10 +8,11 @@ import numpy as np
 
 from graphrt import ops
 from graphrt.errors import GraphError
-from graphrt.formats.calls import call, ints
+from graphrt.formats.calls import call, cast, ints
 from graphrt.formats.tflite.grids import grid_of
-from graphrt.formats.tflite.operands import NotSupported, cast, scalar_like
+from graphrt.formats.tflite.operands import scalar_like
 from graphrt.formats.tflite.operation import Adapter, Adapters, Operation, activated
+from graphrt.formats.unsupported import NotSupported
 from graphrt.op import Op
 from graphrt.tensor import FLOAT, Tensor
 

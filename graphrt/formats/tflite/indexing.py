@@ -3,8 +3,8 @@
 from graphrt import ops
 from graphrt.dims import normalize_axis
 from graphrt.errors import GraphError
-from graphrt.formats.calls import call, ints, reshape
-from graphrt.formats.tflite.operands import cast, int64_vector, permuted, scalar_like
+from graphrt.formats.calls import call, cast, ints, reshape
+from graphrt.formats.tflite.operands import int64_vector, permuted, scalar_like
 from graphrt.formats.tflite.operation import Adapters, Operation
 from graphrt.tensor import INT64, Tensor
 

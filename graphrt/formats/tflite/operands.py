@@ -5,42 +5,20 @@ when the graph is planned for a set of input shapes.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from graphrt import limits, ops
 from graphrt.errors import GraphError
-from graphrt.formats.calls import call, ints, reshape
-from graphrt.tensor import INT64, Constant, DType, Tensor
+from graphrt.formats.calls import call, cast, reshape
+from graphrt.tensor import INT64, Constant, Tensor
 
 TO_NCHW = (0, 3, 1, 2)
 TO_NHWC = (0, 2, 3, 1)
 
 
-class NotSupported(GraphError):
-    """A valid use of an operator that graphrt lacks. The message continues "operator NAME: "."""
-
-
-def constant_list(tensor: Tensor, what: str) -> list[Any]:
-    if tensor.value is None:
-        raise NotSupported(f"the input {what!r} computed at run time")
-    return list(tensor.value.ravel().tolist())
-
-
-def constant_number(tensor: Tensor, what: str) -> Any:
-    values = constant_list(tensor, what)
-    if len(values) != 1:
-        raise GraphError(f"the input {what!r} has {len(values)} values, expected one")
-    return values[0]
-
-
 def scalar_like(x: Tensor, value: float) -> Constant:
     return Constant(value, x.dtype)
-
-
-def cast(x: Tensor, dtype: DType) -> Tensor:
-    return x if x.dtype == dtype else call(ops.Cast(to=dtype.name), x)
 
 
 def int64_vector(x: Tensor) -> Tensor:
@@ -52,10 +30,6 @@ def int64_vector(x: Tensor) -> Tensor:
     if x.rank == 1 and x.node and isinstance(x.node.op, ops.Concat):
         return call(x.node.op, *(cast(part, INT64) for part in x.node.operands))
     return cast(x if x.rank == 1 else reshape(x, -1), INT64)
-
-
-def sizes_along(x: Tensor, axes: Sequence[int]) -> Tensor:
-    return call(ops.Gather(), call(ops.Shape(), x), ints(*axes))
 
 
 def joined(*vectors: Tensor) -> Tensor:

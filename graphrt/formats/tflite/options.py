@@ -5,7 +5,7 @@ from typing import Any
 from graphrt.formats.tflite import schema
 from graphrt.formats.tflite.document import OperatorRecord
 from graphrt.formats.tflite.flatbuffer import Table
-from graphrt.formats.tflite.operands import NotSupported
+from graphrt.formats.unsupported import NotSupported
 
 
 def read_options(operator: OperatorRecord) -> dict[str, Any]:

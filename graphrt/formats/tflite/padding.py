@@ -4,8 +4,8 @@ import math
 
 from graphrt import ops
 from graphrt.errors import GraphError
-from graphrt.formats.calls import call, ints, reshape
-from graphrt.formats.tflite.operands import constant_list, int64_vector, joined, permuted, sizes_along
+from graphrt.formats.calls import call, constant_list, ints, reshape, sizes_along
+from graphrt.formats.tflite.operands import int64_vector, joined, permuted
 from graphrt.formats.tflite.operation import Adapters, Operation
 from graphrt.tensor import Constant, Tensor
 

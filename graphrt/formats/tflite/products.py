@@ -8,21 +8,12 @@ import numpy as np
 from graphrt import ops
 from graphrt.arithmetic import divide_round_up
 from graphrt.errors import GraphError
-from graphrt.formats.calls import call, ints, per_channel, reshape, take
+from graphrt.formats.calls import call, ints, per_channel, reshape, sizes_along, take
 from graphrt.formats.tflite.grids import Grid
-from graphrt.formats.tflite.operands import (
-    TO_NCHW,
-    TO_NHWC,
-    NotSupported,
-    expect_rank,
-    int64_vector,
-    joined,
-    known_entries,
-    permuted,
-    sizes_along,
-)
+from graphrt.formats.tflite.operands import TO_NCHW, TO_NHWC, expect_rank, int64_vector, joined, known_entries, permuted
 from graphrt.formats.tflite.operation import Adapters, Operation, dequantized
 from graphrt.formats.tflite.windows import auto_pad, strides
+from graphrt.formats.unsupported import NotSupported
 from graphrt.tensor import FLOAT, INT32, Constant, Tensor
 
 _FROM_OHWI = (0, 3, 1, 2)

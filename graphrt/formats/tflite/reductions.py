@@ -5,16 +5,8 @@ from functools import partial
 
 from graphrt import ops
 from graphrt.dims import normalize_axis
-from graphrt.formats.calls import call, call_all, ints, reshape
-from graphrt.formats.tflite.operands import (
-    TO_NCHW,
-    TO_NHWC,
-    cast,
-    constant_list,
-    constant_number,
-    int64_vector,
-    permuted,
-)
+from graphrt.formats.calls import call, call_all, cast, constant_list, constant_number, ints, reshape
+from graphrt.formats.tflite.operands import TO_NCHW, TO_NHWC, int64_vector, permuted
 from graphrt.formats.tflite.operation import Adapters, Operation, dequantized
 from graphrt.tensor import Tensor
 

@@ -5,18 +5,10 @@ import numpy as np
 from graphrt import ops
 from graphrt.dims import normalize_axis
 from graphrt.errors import GraphError
-from graphrt.formats.calls import call, ints, reshape
-from graphrt.formats.tflite.operands import (
-    NotSupported,
-    cast,
-    constant_list,
-    constant_number,
-    int64_vector,
-    joined,
-    permuted,
-    scalar_like,
-)
+from graphrt.formats.calls import call, cast, constant_list, constant_number, ints, reshape
+from graphrt.formats.tflite.operands import int64_vector, joined, permuted, scalar_like
 from graphrt.formats.tflite.operation import Adapters, Operation, activated, dequantized
+from graphrt.formats.unsupported import NotSupported
 from graphrt.tensor import INT32, Constant, Tensor
 
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from graphrt import ops
 from graphrt.dims import differ, is_multiple, normalize_axis
 from graphrt.errors import GraphError
-from graphrt.formats.calls import call, call_all, ints
+from graphrt.formats.calls import call, call_all, cast, constant_list, constant_number, ints, sizes_along
 from graphrt.formats.strided_slice import FAR, Masks, strided_slice
-from graphrt.formats.tflite.operands import cast, constant_list, constant_number, int64_vector, joined, sizes_along
+from graphrt.formats.tflite.operands import int64_vector, joined
 from graphrt.formats.tflite.operation import Adapters, Operation
 from graphrt.tensor import Tensor
 

@@ -9,8 +9,8 @@ from graphrt.dims import as_identifier
 from graphrt.formats.packing import packed_bytes, unpacked
 from graphrt.formats.tflite.document import TensorRecord
 from graphrt.formats.tflite.flatbuffer import damaged
-from graphrt.formats.tflite.operands import NotSupported
 from graphrt.formats.tflite.sparse import stored_positions
+from graphrt.formats.unsupported import NotSupported
 from graphrt.tensor import DTYPES, FLOAT, Array, Constant, DType, Input, Tensor, as_dtype, frozen
 
 _NARROW_BITS = {"int4": 4, "uint4": 4, "int2": 2}

@@ -6,17 +6,9 @@ import numpy as np
 
 from graphrt import ops
 from graphrt.errors import GraphError
-from graphrt.formats.calls import call, call_all, ints, reshape, take
+from graphrt.formats.calls import call, call_all, cast, constant_number, ints, reshape, sizes_along, take
 from graphrt.formats.strict_limits import strict_limits
-from graphrt.formats.tflite.operands import (
-    cast,
-    constant_number,
-    expect_rank,
-    int64_vector,
-    joined,
-    permuted,
-    sizes_along,
-)
+from graphrt.formats.tflite.operands import expect_rank, int64_vector, joined, permuted
 from graphrt.formats.tflite.operation import Adapters, Operation
 from graphrt.graph import Graph
 from graphrt.tensor import INT32, INT64, Input, Tensor

@@ -11,8 +11,9 @@ import numpy as np
 from graphrt import ops
 from graphrt.errors import GraphError
 from graphrt.formats.calls import UPSAMPLE, call, ints
-from graphrt.formats.tflite.operands import TO_NCHW, TO_NHWC, NotSupported, expect_rank, int64_vector, permuted
+from graphrt.formats.tflite.operands import TO_NCHW, TO_NHWC, expect_rank, int64_vector, permuted
 from graphrt.formats.tflite.operation import Adapters, Operation, dequantized
+from graphrt.formats.unsupported import NotSupported
 from graphrt.tensor import FLOAT, INT64, Array, Constant, Tensor
 
 
