@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 import graphrt
+from graphrt.detect.mask_parts import occupied_part
 from graphrt.detect.pictures import read_picture
 from graphrt.jobs import rle
 from support import SHARED, commands, iou, needs_shared
@@ -91,7 +92,8 @@ def test_run_writes_and_draws_the_masks(tmp_path):
     result = commands.graphrt("run", model, picture, "--tile=320", "--conf=0.002", "--format=jsonl", "--draw", tmp_path)
     found = graphrt.Detector(model, conf=0.002, tile=320)(picture)
     assert len(found) > 0
-    assert [each["mask"] for each in json.loads(result.stdout)["detections"]] == list(map(rle.encode, found.mask))
+    expected = [rle.encode_part(occupied_part(mask), *mask.shape) for mask in found.mask]
+    assert [each["mask"] for each in json.loads(result.stdout)["detections"]] == expected
     np.testing.assert_array_equal(Image.open(tmp_path / "astronaut.png"), found.plot())
 
 
