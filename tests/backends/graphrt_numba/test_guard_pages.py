@@ -33,6 +33,7 @@ def simple_samples(size):
     yield Sample(ops.ArgMax(axis=1), integers)
     yield Sample(ops.TopK(), VALUES.normal(2, 40 + size), [9 + size])
     yield Sample(ops.ReduceMax(), VALUES.normal(1024 + size))
+    yield Sample(ops.Softmax(), VALUES.normal(3, size))
     yield Sample(ops.Min(), VALUES.normal(3, size), VALUES.normal(size))
     yield Sample(ops.RoIAlign(output_size=[2, 3]), VALUES.normal(2, 8 * LANES + size, 5, 7), VALUES.rois(3) // 8)
 
@@ -133,9 +134,9 @@ def test_every_kernel_survives_bad_data_and_empty_tensors():
     for sample in samples:
         run_on_bad_data(sample.graph(), sample.inputs, rng)
     run_on_bad_data(head.export(head.columns(head.branches(4 * BINS))), head.inputs(0.02), rng)
-    kernels = [kernel for kernel in all_kernels() if kernel not in (walk.lead, walk.serve)]
-    missed = [kernel.function.__name__ for kernel in kernels if REACHED.isdisjoint(kernel.used.values())]
-    assert missed == [], "these kernels need a sample here"
+    kernels = {kernel.function for kernel in all_kernels() if kernel not in (walk.lead, walk.serve)}
+    missed = kernels - {variant.function for variant in REACHED}
+    assert not missed, "these kernels need a sample here"
 
     for sample in samples:
         run_on_no_rows(sample)

@@ -21,11 +21,11 @@ def deep(x, layers):
     return x
 
 
-# Each graph's own constants take under half of the limit.
+# Each graph's own constants are within the limit.
 TOO_MUCH = {
     "panels that are mostly zeros": lambda: ops.MatMul()(Input("x", [1, 100_000]), ones(100_000, 1)),
     "the same of integers": lambda: ops.MatMul()(
-        dequantized(Input("x", [1, 60_000], "uint8")), dequantized(Constant(np.full((60_000, 1), 127), "int8"))
+        dequantized(Input("x", [1, 190_000], "uint8")), dequantized(Constant(ones(190_000, 1), "int8"))
     ),
     "Winograd's weights": lambda: ops.Conv(pads=[1] * 4)(Input("x", [1, 96, 12, 12]), ones(96, 96, 3, 3)),
     "one layer's origins": lambda: deep(Input("x", [1, 2, 400, 400]), layers=1),
