@@ -5,7 +5,18 @@ import os
 from importlib import import_module
 from pathlib import Path
 
-SUITES = ("networks", "quantized", "quantizing", "tflite", "pipelines", "nodes", "scaling", "startup")
+SUITES = (
+    "networks",
+    "quantized",
+    "quantizing",
+    "tflite",
+    "pipelines",
+    "nodes",
+    "scaling",
+    "large_files",
+    "large_jobs",
+    "startup",
+)
 ON_REQUEST = ("opencl", "ultralytics_predict")
 """These need an OpenCL device, and PyTorch."""
 

@@ -19,8 +19,7 @@ from graphrt import Constant, Tensor, ops
 _Case = tuple[Callable[..., Any], dict[str, np.ndarray]]
 """An op or a function of tensors, and its inputs. Those named "scores" or "conf" are also tried in each other form."""
 
-_SCORES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "usual": lambda scores: scores,
+_AWKWARD_SCORES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "all equal": lambda scores: np.full_like(scores, 0.5),
     "saturated": lambda scores: np.minimum(scores * 50, 1),
     "8-bit": lambda scores: np.round(scores * 255) / 255,
@@ -130,7 +129,7 @@ def _integer_conv(times: int, window: int, group: int = 1, is_rounded: bool = Fa
     return layer, {"x": levels if is_rounded else levels.clip(max=255).astype(np.uint8)}
 
 
-_WITH_SCORES: dict[str, Callable[[int], _Case]] = {
+_CASES: dict[str, Callable[[int], _Case]] = {
     "Proposal": workloads.proposal,
     "GenerateProposals": lambda times: workloads.as_generate_proposals(workloads.proposal(times)),
     "DetectionOutput": workloads.detection_output,
@@ -143,8 +142,6 @@ _WITH_SCORES: dict[str, Callable[[int], _Case]] = {
     "GaussianNMS": _gaussian_nms,
     "NMSRotated": _nms_rotated,
     "TopK": _top_k,
-}
-_WITHOUT_SCORES: dict[str, Callable[[int], _Case]] = {
     "RoIAlign": workloads.roi_align,
     "AssembleMasks": partial(_masks, op=ops.AssembleMasks(size=[640, 640])),
     "HasMask": partial(_masks, op=ops.HasMask(size=[640, 640])),
@@ -158,37 +155,38 @@ _WITHOUT_SCORES: dict[str, Callable[[int], _Case]] = {
 }
 
 
-def _measure(case: _Case, kinds: list[str], rounds: int) -> tuple[list[str], str]:
-    """The milliseconds for each kind of scores, and the arena's megabytes. It runs on one thread."""
+def _compiled(case: _Case) -> graphrt.Model:
     build, inputs = case
     result = build(*(graphrt.Input(name, array.shape, array.dtype) for name, array in inputs.items()))
     graph = graphrt.Graph({"y": result[0] if isinstance(result, tuple) else result})
-    model = graphrt.compile(graph, threads=1, fallback=False)
-    scores = inputs.keys() & {"scores", "conf"}
-    runners = {kind: partial(model.run, inputs | {key: _SCORES[kind](inputs[key]) for key in scores}) for kind in kinds}
+    return graphrt.compile(graph, threads=1, fallback=False)
+
+
+def _print_row(name: str, make: Callable[[int], _Case], rounds: int) -> None:
+    cases = {times: make(times) for times in (1, 10)}
+    models = {times: _compiled(case) for times, case in cases.items()}
+    usual_inputs, large_inputs = (case[1] for case in cases.values())
+    runners = {"usual": partial(models[1].run, usual_inputs), "large": partial(models[10].run, large_inputs)}
+    scores = large_inputs.keys() & {"scores", "conf"}
+    kinds = list(_AWKWARD_SCORES) if scores else []
+    for kind in kinds:
+        changed = {key: _AWKWARD_SCORES[kind](large_inputs[key]) for key in scores}
+        runners[kind] = partial(models[10].run, large_inputs | changed)
     seconds = interleaved(runners, max(1, rounds // 5))
-    return [f"{1e3 * seconds[kind]:.3g}" for kind in kinds], f"{model.plan().memory.arena_bytes / 1e6:.2f}"
 
-
-def _print_row(*cells: str) -> None:
+    slowest = max(kinds, key=seconds.__getitem__, default=None)
+    cells = [
+        name,
+        f"{1e3 * seconds['large']:.3g}",
+        f"{seconds['large'] / seconds['usual']:.1f} x",
+        f"{1e3 * seconds[slowest]:.3g}, {slowest}" if slowest else "",
+        " and ".join(f"{model.plan().memory.arena_bytes / 1e6:.1f}" for model in models.values()),
+    ]
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def _print_header(*columns: str) -> None:
-    print()
-    _print_row(*columns)
-    _print_row(*["---"] * len(columns))
-
-
 def run(models: Path, rounds: int) -> None:
-    _print_header("node", "size", *(f"{kind}, ms" for kind in _SCORES), "arena, MB")
-    for name, make in _WITH_SCORES.items():
-        for times in (1, 10):
-            milliseconds, arena = _measure(make(times), list(_SCORES), rounds)
-            _print_row(name, f"{times} x", *milliseconds, arena)
-
-    _print_header("node", "1 x, ms", "10 x, ms", "1 x, arena MB", "10 x, arena MB")
-    for name, make in _WITHOUT_SCORES.items():
-        usual_time, usual_arena = _measure(make(1), ["usual"], rounds)
-        large_time, large_arena = _measure(make(10), ["usual"], rounds)
-        _print_row(name, *usual_time, *large_time, usual_arena, large_arena)
+    print("\n| node | ms at ten times the size | growth | ms with the slowest scores | arena at both sizes, MB |")
+    print("| --- | --- | --- | --- | --- |")
+    for name, make in _CASES.items():
+        _print_row(name, make, rounds)
