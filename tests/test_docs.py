@@ -88,10 +88,42 @@ def test_the_graph_file_example_loads(tmp_path):
     assert list(graphrt.load(tmp_path / "g.yaml").outputs) == ["boxes", "roi_scores", "counts"]
 
 
+def prose(page):
+    """The page without its blocks of code, in which `#` starts a comment and not a heading."""
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
+
+
+def anchors(page):
+    """As GitHub makes them of the headings: in lower case, without punctuation, and with hyphens for spaces."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.M)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def dead_links(page):
+    dead = []
+    for link in re.findall(r"\]\(([^):]+)\)", prose(page)):  # Those with a colon are addresses.
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            dead.append(link)
+    return dead
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
-    targets = re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    assert dead_links(page) == []
+
+
+def test_a_link_to_a_missing_file_or_heading_is_found(tmp_path):
+    (tmp_path / "other.md").write_text("## The input's `size`\n\n```sh\n# comment\n```\n")
+    links = ["#top", "other.md", "other.md#the-inputs-size", "#bottom", "other.md#comment", "missing.md"]
+    (tmp_path / "page.md").write_text("# Top\n\n" + " ".join(f"[text]({link})" for link in links))
+    assert dead_links(tmp_path / "page.md") == ["#bottom", "other.md#comment", "missing.md"]
+
+
+def test_the_readme_lists_every_page():
+    linked = re.findall(r"\]\(docs/([^)#]+)", (ROOT / "README.md").read_text())
+    assert [page.name for page in (ROOT / "docs").glob("*.md") if page.name not in linked] == []
 
 
 def test_the_node_reference_is_up_to_date():
