@@ -16,7 +16,7 @@ from graphrt.detect.video import containers
 from graphrt.detect.video.reading import video_packets
 from support.commands import pipe_with
 from support.detectors import RED
-from support.videos import film, noise
+from support.videos import film, noise, reds
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:PIL", "ignore::PIL.Image.DecompressionBombWarning")
 
@@ -132,3 +132,43 @@ def test_arriving_bytes_have_the_defect_that_their_file_has(tmp_path, name, monk
         for start in range(0, len(spoilt), 777):
             arriving.add(spoilt[start : start + 777])
         assert arriving.find_defect() == containers.find_defect(io.BytesIO(spoilt))
+
+
+@pytest.mark.parametrize(
+    ("name", "second"),
+    [(name, VIDEOS[name]) for name in ("a.mp4", "b.mp4", "a.flv", "a.wmv")]
+    + [
+        ("a.ts", {"muxer": {"mpegts_start_pid": "300"}}),
+        ("a.ts", {"muxer": {"mpegts_start_pid": "300", "mpegts_service_id": "7"}}),
+        ("a.ts", {"codec": "mpeg2video"}),
+    ],
+)
+def test_a_second_video_that_ffmpeg_would_leave_out_is_reported(detector, name, second):
+    first = film(name, noise(12), **VIDEOS[name]).read_bytes()
+    joined = first + film(name, noise(12), **second).read_bytes()
+    Path(name).write_bytes(joined)
+    for source in (name, joined):
+        with pytest.raises(Error, match="another video is joined to it at byte"):
+            frame_count(detector, source)
+
+
+def test_programs_side_by_side_are_not_joined_videos(detector):
+    other = {"mpegts_start_pid": "300", "mpegts_service_id": "7", "mpegts_pmt_start_pid": "301"}
+    one, two = (film("a.ts", noise(12), muxer=muxer).read_bytes() for muxer in ({}, other))
+    mixed = b"".join(data[at : at + 188] for at in range(0, len(one), 188) for data in (one, two))
+    assert containers.find_defect(io.BytesIO(mixed)) is None
+
+
+def test_a_stream_of_fragments_may_repeat_its_header(detector):
+    data = film("b.mp4", noise(12), **VIDEOS["b.mp4"]).read_bytes()
+    first, last = data.index(b"moof") - 4, data.rindex(b"moof") - 4
+    assert frame_count(detector, data[:last] + data[:first] + data[last:]) > 0
+
+
+@pytest.mark.parametrize("codec", ["libx264", "mpeg2video"])
+def test_frames_that_outgrow_the_limit_name_its_variable(detector, codec, monkeypatch, caplog):
+    monkeypatch.setenv("GRAPHRT_MAX_PICTURE_PIXELS", "20000")
+    small = film("a.ts", noise(12), codec).read_bytes()
+    large = film("a.ts", reds(3, size=(208, 208)), codec).read_bytes()
+    assert frame_count(detector, small + large + small) >= 22
+    assert "over the limit of 20,000 pixels; GRAPHRT_MAX_PICTURE_PIXELS raises it" in caplog.text

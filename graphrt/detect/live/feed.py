@@ -17,7 +17,7 @@ from typing import Any
 
 from graphrt.detect.live.connecting import Packet
 from graphrt.detect.sources import Frame, Source
-from graphrt.detect.video.reading import Orientation, Playback, import_av, stated_orientation
+from graphrt.detect.video.reading import Orientation, Playback, import_av, refused_size, stated_orientation
 from graphrt.errors import FileError
 
 log = logging.getLogger("graphrt.sources")
@@ -151,7 +151,7 @@ class Feed:
         try:
             frames = packet.decoder.decode(packet.data)
         except import_av().FFmpegError as error:
-            self._skip_damaged(error.strerror)
+            self._skip_damaged(refused_size(packet.decoder) or error.strerror)
             return
         for frame in frames:
             if frame.is_corrupt:

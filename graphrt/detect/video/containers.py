@@ -2,7 +2,7 @@
 
 FFmpeg takes the end of a cut file for the end of the video. Counting frames or seconds would not do: an edit list hides
 frames, sound may outlast the pictures, and the frame rate may vary. But a container is a chain of parts that each
-state their length, and a cut file ends inside one.
+state their length, and a cut file ends inside one. The chain also shows where a second file is joined to the first.
 
 A *walk* follows that chain for one kind of container. It only goes forward, so it serves a pipe as well as a file.
 """
@@ -18,6 +18,7 @@ from collections.abc import Callable, Iterator
 from typing import IO
 
 from graphrt.arithmetic import round_up
+from graphrt.detect.video.programs import Programs
 
 _ASF_HEADER = uuid.UUID("75b22630-668e-11cf-a6d9-00aa0062ce6c").bytes_le
 _ASF_DATA = uuid.UUID("75b22636-668e-11cf-a6d9-00aa0062ce6c").bytes_le
@@ -26,20 +27,34 @@ _MATROSKA_CLUSTER = 0x1F43B675
 _FLV_TAG_KINDS = (8, 9, 18)  # Sound, video and metadata.
 _FLV_TAG_HEADER_BYTES = 11
 _FLV_FILE_SIZE = b"\x00\x08filesize\x00"  # A name of 8 letters, and the mark of a number.
+_MP4_FRAGMENT_NUMBER_AT = 20
 _OGG_LAST_PAGE = 0x04
 _REVERSED_BITS = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 _TS_SYNC = b"\x47"
+_TS_PACKET_BYTES = 188
+_TS_STARTS_A_UNIT = 0x40
 _TS_PACKETS_IN_A_STEP = 1000
 _BEYOND_ANY_FILE = 2**64
 _REACH_BYTES = 8 << 20
 """How far beyond its position a walk may read."""
 
 
-class _DamagedError(Exception):
+class _DefectError(Exception):
+    """It ends a walk."""
+
+
+class _DamagedError(_DefectError):
     """The chain of parts breaks in the middle. FFmpeg would find the next part, and drop frames in silence."""
 
     def __init__(self, position: int) -> None:
         super().__init__(f"the video is damaged at byte {position:,}")
+
+
+class _JoinedError(_DefectError):
+    """As by `cat`. FFmpeg would read only one of the videos, in silence."""
+
+    def __init__(self, position: int) -> None:
+        super().__init__(f"another video is joined to it at byte {position:,}, and the two cannot be read as one")
 
 
 class _File(ABC):
@@ -108,7 +123,7 @@ class _Check:
                 self.position = next(self._steps)
         except StopIteration:
             self.position = _BEYOND_ANY_FILE
-        except _DamagedError as error:
+        except _DefectError as error:
             self.position = _BEYOND_ANY_FILE
             self._damage = str(error)
 
@@ -156,12 +171,23 @@ def _walk(file: _File) -> Iterator[int]:
 
 def _mp4(file: _File) -> Iterator[int]:
     position = 0
+    fragment_number = 0
+    second_header = None  # A stream may repeat its header, but then the numbers of its fragments go on.
     while position < file.size:
         length, kind, long_length = struct.unpack(">I4sQ", file.read(position, 16))
         if length == 1:
             length = long_length
         if length < 8:  # 0 means "up to the end of the file".
             return
+        if kind == b"ftyp" and file.least_size > 0:
+            second_header = position
+        elif kind == b"moof":
+            earlier_number = fragment_number
+            fragment_number = int.from_bytes(file.read(position + _MP4_FRAGMENT_NUMBER_AT, 4))
+            if fragment_number > earlier_number:
+                second_header = None
+        elif kind == b"mdat" and second_header is not None:
+            raise _JoinedError(second_header)
         position += length
         if kind in (b"moov", b"mdat"):
             file.must_reach(position)
@@ -227,6 +253,8 @@ def _flv(file: _File) -> Iterator[int]:
     file.must_reach(stated_size)
     while position < file.size:
         header = file.read(position, _FLV_TAG_HEADER_BYTES)
+        if header.startswith(b"FLV"):
+            raise _JoinedError(position)
         if header[0] not in _FLV_TAG_KINDS:
             if position < stated_size:
                 raise _DamagedError(position)
@@ -253,6 +281,14 @@ def _asf(file: _File) -> Iterator[int]:
             return
         position += length
         file.must_reach(position)
+        yield position
+    while position < file.size:  # Indexes may follow.
+        kind, length = struct.unpack("<16sQ", file.read(position, 24))
+        if kind == _ASF_HEADER:
+            raise _JoinedError(position)
+        if length < 24:
+            return
+        position += length
         yield position
 
 
@@ -306,10 +342,17 @@ def _mpeg_transport(file: _File) -> Iterator[int]:
             break
     else:
         return
+    programs = Programs()
     position = 0
-    while position < file.size:  # Only the last packet is read, but a pipe's end is not known yet.
+    while position < file.size:
         yield position
-        position += _TS_PACKETS_IN_A_STEP * length
+        data = file.read(position, _TS_PACKETS_IN_A_STEP * length)
+        for start in range(sync_offset, len(data), length):
+            if data[start + 1] & _TS_STARTS_A_UNIT:
+                programs.note(data[start : start + _TS_PACKET_BYTES], position + start - sync_offset)
+        position += len(data)
+    if programs.joined_at is not None:
+        raise _JoinedError(programs.joined_at)
     last_start = (file.size - 1 - sync_offset) // length * length
     if file.read(last_start + sync_offset, 1) == _TS_SYNC:
         file.must_reach(round_up(file.size, length))

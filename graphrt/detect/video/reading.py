@@ -35,6 +35,11 @@ class Playback(NamedTuple):
     """An upright pixel's width over its height."""
 
 
+class _Skipped(NamedTuple):
+    reason: str
+    what: str = "damaged data"
+
+
 _Items: TypeAlias = Iterator[tuple[Array, Playback] | FileError]
 
 
@@ -102,12 +107,12 @@ def decode_video(container: Any, place: str, stride: int, check: Callable[[], st
     count = 0
     damage = None  # A run of bad packets is reported once, at its end.
     for frame in _decode(container):
-        if isinstance(frame, str):
+        if isinstance(frame, _Skipped):
             damage = damage or frame
             continue
         seconds = clock.seconds(frame.pts, frame.dts)
         if damage:
-            yield FileError(f"skipped damaged data before frame {count}, at {seconds:.2f} s: {damage}", place)
+            yield FileError(f"skipped {damage.what} before frame {count}, at {seconds:.2f} s: {damage.reason}", place)
         elif frame.is_corrupt:
             yield FileError(f"frame {count}, at {seconds:.2f} s, is damaged and only partly decoded", place)
         damage = None
@@ -122,7 +127,7 @@ def decode_video(container: Any, place: str, stride: int, check: Callable[[], st
     if count == 0:
         raise FileError("it has no frame that can be decoded", place)
     if damage:
-        yield FileError(f"skipped damaged data after the last frame, {count - 1}: {damage}", place)
+        yield FileError(f"skipped {damage.what} after the last frame, {count - 1}: {damage.reason}", place)
 
 
 @contextmanager
@@ -165,13 +170,13 @@ def frame_rate(container: Any) -> Fraction:
 
 
 def _decode(container: Any) -> Iterator[Any]:
-    """PyAV's frames, and for each bad packet a string that says why."""
+    """PyAV's frames, and a `_Skipped` for each bad packet."""
     av = import_av()
     decoder = container.streams.video[0].codec_context
     has_started = False
     for packet in _packets(container):
         if isinstance(packet, str):
-            yield packet
+            yield _Skipped(packet)
             continue
         has_started = has_started or packet is None or packet.is_keyframe
         try:
@@ -179,10 +184,19 @@ def _decode(container: Any) -> Iterator[Any]:
         except av.FFmpegError as error:
             # A recording may start between two key frames. What comes before the first is of no use, but no damage.
             if has_started:
-                yield error.strerror
+                reason = refused_size(decoder)
+                yield _Skipped(reason, "data") if reason else _Skipped(error.strerror)
             continue
         has_started = has_started or bool(frames)
         yield from frames
+
+
+def refused_size(decoder: Any) -> str | None:
+    """After a decoder's error, which does not say so: if a frame's size was the cause. Some decoders then forget it."""
+    most = limits.limit("picture_pixels")
+    if 0 < decoder.width * decoder.height <= most:
+        return None
+    return f"a frame's size is not valid, or over the limit of {most:,} pixels; GRAPHRT_MAX_PICTURE_PIXELS raises it"
 
 
 def _packets(container: Any) -> Iterator[Any]:
