@@ -62,7 +62,7 @@ def compare(
     inputs = read_inputs(choice, model, sources)
     if is_tensor_file(against):
         if shapes:
-            raise click.UsageError("--shape is for inputs that are made up, and against a file none are")
+            click.echo("--shape is not used: it is for inputs that are made up, and against a file none are", err=True)
         reference, unknown_names = comparison.match_names(graph, read_tensors(Path(against)))
         inputs = {name: reference.pop(name) for name in graph.inputs if name in reference} | inputs
         if unknown_names:

@@ -63,8 +63,9 @@ def with_made_up_inputs(model: graphrt.Model, given: dict[str, Array], shapes: t
     rng = np.random.default_rng(0)
     known = read_shapes(shapes)
     for name, array in given.items():
-        if known.setdefault(name, list(array.shape)) != list(array.shape):
-            raise click.UsageError(f"--shape makes {name!r} {known[name]}, but it is given as {list(array.shape)}")
+        if name in known and list(known[name]) != list(array.shape):
+            click.echo(f"--shape is not used for {name!r}, which is given as {list(array.shape)}", err=True)
+        known[name] = list(array.shape)
     with nullcontext() if given else suggesting_the_shape_option():
         sizes = resolve_shapes(declared, known)
     made = {

@@ -49,14 +49,20 @@ def folder(tmp_path, monkeypatch):
         ("eval d.yaml in", "name the COCO .json file"),
         ("eval d.yaml truth.json -o in", "in: cannot write it: it is a folder"),
         ("bench open.yaml", "give shapes as --shape"),
-        ("bench g.yaml x.npy --shape x=2x32", "it is given as [1, 32]"),
-        ("compare g.yaml x.npy --against x.npy --shape x=2x32", "--shape is for inputs that are made up"),
     ],
 )
 def test_a_slip_is_named(call, message):
     result = graphrt(*call.split())
     assert (result.exit_code, result.stdout) == (2, "")
     assert message in result.stderr
+
+
+def test_a_needless_shape_is_no_error_since_the_first_release_took_it():
+    assert graphrt("run", "g.yaml", "x.npy", "-o", "y.npz", *NUMPY).exit_code == 0
+    for command, *options in (["bench", "--seconds", 0], ["compare", "--against", "y.npz"]):
+        result = graphrt(command, "g.yaml", "x.npy", "--shape", "x=2x32", *options, *NUMPY)
+        assert result.exit_code == 0
+        assert "--shape is not used" in result.stderr
 
 
 def test_a_name_like_a_setting_is_a_source_if_it_is_there():
