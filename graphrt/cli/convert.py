@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -73,7 +74,9 @@ def _metadata(choice: ModelChoice, target: Path, size: Sequence[int] | None) -> 
         return carried_metadata(source, weights)
     try:
         file = GraphFile(source, weights, size)
-        return notes_for_onnx(file, describe(file, None, has_backbone=False))
+        description = describe(file, None, has_backbone=False)
+        rows = description.rows_at(choice.parameters().get("conf"))
+        return notes_for_onnx(file, replace(description, detections=rows))
     except Error as error:  # Its graph is sound, and that is what was asked for.
         click.echo(f"The file gets no metadata: {error}", err=True)
         return {}

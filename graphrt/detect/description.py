@@ -1,7 +1,7 @@
 """A detector as plain data. A YAML file gives one, and `Detector` runs one."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal
 
 from graphrt import ops
@@ -106,3 +106,11 @@ class Description:
     parameters: Mapping[str, Parameter] = field(default_factory=dict)
     labels: tuple[str, ...] = ()
     place: str | None = field(default=None, compare=False)
+
+    def rows_at(self, conf: object) -> Rows:
+        """If the rows have a threshold of their own, `conf` replaces it. None is the parameter's default."""
+        if conf is None and "conf" in self.parameters:
+            conf = self.parameters["conf"].default
+        if conf is None or self.detections.threshold is None:
+            return self.detections
+        return replace(self.detections, threshold=as_threshold(conf))

@@ -95,12 +95,10 @@ class Bindings:
 
 def with_values(description: Description, values: Mapping[str, object]) -> tuple[Description, Bindings]:
     """With only what leads to the results in its graph, and no parameters left to set; and where they went."""
-    rows = description.detections
+    rows = description.rows_at(values.get("conf"))
     declared = dict(description.parameters)
     if rows.threshold is not None:
-        conf = declared.setdefault("conf", Parameter(sets=[], acts_outside=True))
-        chosen = conf.default if values.get("conf") is None else values["conf"]
-        rows = rows if chosen is None else replace(rows, threshold=as_threshold(chosen))
+        declared.setdefault("conf", Parameter(sets=[], acts_outside=True))
     parameters = Parameters(declared, description.graph, description.place)
     with building(rows.places.get("detections")):
         graph = parameters.apply(without_missing(cut(description.graph, outputs=rows.tensors())), values)

@@ -46,3 +46,13 @@ def test_a_grid_that_became_constants_refuses_another_size(model):
     assert graphrt("convert", *model, "-o", "c.onnx").exit_code == 0
     with pytest.raises(GraphError, match="does not take 128x128"):
         Detector("c.onnx", imgsz=128, backend="numpy")
+
+
+@pytest.mark.parametrize(("default", "flags"), [(0.9, ["--conf", 0.5]), (0.5, [])])
+def test_a_threshold_on_the_finished_rows_is_written_as_conf_sets_it(default, flags):
+    text = SPOTS.replace("detections: {", "detections: {threshold: 0.9, ").replace("Decode,", "Decode, name: head,")
+    Path("spots.yaml").write_text(f"{text}parameters: {{conf: {{default: {default}, sets: [head.score_threshold]}}}}")
+    assert graphrt("convert", "spots.yaml", "c.onnx", *flags).exit_code == 0
+    pixels = np.zeros((4, 4, 3), np.uint8)
+    pixels[2, 1] = 192
+    assert Detector("c.onnx", backend="numpy")(pixels).confidence.tolist() == [0.75 * 0.75]
