@@ -222,6 +222,8 @@ class Constant(Tensor):
     value: Array
 
     def __init__(self, value: ArrayLike, dtype: DTypeLike | None = None, *, name: str | None = None) -> None:
+        if isinstance(value, tuple) and (names := getattr(value, "_fields", ())) and isinstance(value[0], Tensor):
+            raise GraphError(f"got all the outputs of a node; choose one, such as .{names[0]}")
         try:
             array = np.asarray(value)
         except TypeError:  # As from a list of tensors.

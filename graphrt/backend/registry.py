@@ -188,6 +188,9 @@ class Preference:
             refusals[backend.name] = offer
         remark = "" if self._fallback else " (fallback is off)"
         reasons = "".join(f"\n  {name}: {reason}" for name, reason in refusals.items())
+        for name, other in plugged_in_backends().items():
+            if isinstance(other, Backend) and other.name not in refusals and type(node.op) in other.functions:
+                reasons += f"\n  the installed backend {name!r} has this op; name it in --backend or backend="
         raise BackendError(f"no backend accepts it{remark}{reasons}", node.place)
 
     def owner(self, node: Node) -> Backend | None:
