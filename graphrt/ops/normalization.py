@@ -19,8 +19,11 @@ class BatchNormalization(Op, onnx=True):
     def infer(self, x: Tensor, scale: Tensor, bias: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
         expect(x, "x")
         expect_least_rank(x, 2, "[N, C, ...]")
+        channels = x.shape[1]
         for role, tensor in (("scale", scale), ("bias", bias), ("mean", mean), ("variance", variance)):
-            expect(tensor, role, [x.shape[1]])
+            (length,) = expect(tensor, role, [channels])
+            if isinstance(length, int):  # Where the channels are open, the four must still agree.
+                channels = length
         return Tensor(x.shape)
 
 

@@ -12,7 +12,7 @@ import graphrt
 from graphrt.formats.foreign import read_foreign
 from support import BACKENDS, ROOT, SHARED, needs_shared, published
 from support.commands import graphrt as command
-from support.onnx_files import run_peer
+from support.onnx_files import run_peer, write_onnx
 
 X = np.random.default_rng(0).standard_normal((1, 4, 6, 6), np.float32)
 
@@ -192,3 +192,10 @@ def test_a_node_in_the_way_is_named_with_a_cut_that_works(tmp_path):
         "rpn_bbox_pred",
         "im_info/Reshape",
     ]
+
+
+def test_a_batch_norms_inputs_must_agree_where_the_channels_are_open(tmp_path):
+    weights = {"two": np.ones(2, np.float32), "three": np.ones(3, np.float32)}
+    body = "y = BatchNormalization (x, two, two, two, three)"
+    with pytest.raises(graphrt.GraphError, match=r"'variance' has shape \[3\], expected \[2\]"):
+        graphrt.load(write_onnx(tmp_path / "m.onnx", "(float[1, C, 4] x) => (float y)", body, **weights))
