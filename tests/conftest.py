@@ -1,4 +1,5 @@
 import gc
+import logging
 import os
 
 import pytest
@@ -31,7 +32,9 @@ def pytest_collection_finish():
 
 
 def pytest_runtest_setup():
-    gc.set_threshold(GC_THRESHOLD)  # The command line, which tests call in this process, sets its own.
+    # The command line, which tests call in this process, sets its own.
+    gc.set_threshold(GC_THRESHOLD)
+    logging.getLogger("graphrt").setLevel(logging.NOTSET)
 
 
 # These files have a few long tests each. If one came last, the other workers would wait for it.

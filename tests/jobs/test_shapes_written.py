@@ -85,7 +85,7 @@ def test_an_empty_mask_has_no_yolo_line():
     write_detector("masks", mask=RING & False)
     result = run("yolo", "b.png", "-o", "txt")
     assert Path("txt/a.txt").read_text() == ""
-    assert result.stderr == "2 detection(s) have no line, as their mask or outline is empty\n"
+    assert result.stderr == "2 detection(s) have no line, as their mask or outline is empty\nWrote txt\n"
 
 
 def test_yolo_keypoints_follow_the_box_and_stay_in_the_picture():
