@@ -20,6 +20,8 @@ def _give_opencv(name: str) -> None:
     """Left alone, it takes only a GPU by Intel, and silently runs on its CPU target if there is none."""
     os.environ["OPENCV_OPENCL_DEVICE"] = f":ALL:{name.split(':')[0]}"
     os.environ["OPENCV_DNN_OPENCL_ALLOW_ALL_DEVICES"] = "1"
+    if not cv2.ocl.haveOpenCL():
+        raise SystemExit("OpenCV finds no OpenCL loader; install one, such as Debian's ocl-icd-libopencl1")
     if not cv2.ocl.useOpenCL() or cv2.ocl.Device.getDefault().name().strip() != name:
         raise SystemExit(f"OpenCV does not use the OpenCL device {name}; run this suite on its own")
 
