@@ -53,7 +53,7 @@ def precise_result(op: Op, arrays: Sequence[Array | None]) -> Array:
     It is computed in float64 and then rounded, as the last bit of NumPy's float32 `exp` depends on the CPU.
     """
     node = Node(op, [None if array is None else Tensor(array.shape, array.dtype) for array in arrays], Site(None))
-    context = Context(FALLBACK, threads=1, compile=_no_subgraphs)
+    context = Context(FALLBACK, threads=1, compile=no_subgraphs)
     factory = Preference(FALLBACK, fallback=False).assign(node).factory
     function = factory and factory.configure(node, context)
     assert isinstance(function, Function)
@@ -63,8 +63,9 @@ def precise_result(op: Op, arrays: Sequence[Array | None]) -> Array:
     return result
 
 
-def _no_subgraphs(graph: Graph) -> NoReturn:
-    raise BackendError("an elementwise op has no graph to compile")
+def no_subgraphs(graph: Graph) -> NoReturn:
+    """Stands in for `compile` where no node is an If or a Loop."""
+    raise BackendError("a node with a graph inside is not folded")
 
 
 def _known_inputs(node: Node) -> list[Buffer | None] | None:

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from graphrt.detect.detections import Detections
-from graphrt.detect.pictures import Picture, as_it_is_now, lasting, read_picture
+from graphrt.detect.pictures import Picture, as_it_is_now, is_one_picture, lasting, read_picture
 from graphrt.errors import Error, InputError
 from graphrt.tensor import Array
 
@@ -24,9 +24,9 @@ class Entry(NamedTuple):
 
 
 def entries(pictures: Iterable[Picture]) -> Iterator[Entry]:
-    is_one_array = isinstance(pictures, np.ndarray) and pictures.ndim != 4
-    is_one_file = isinstance(pictures, str | PathLike | bytes | bytearray | memoryview) or hasattr(pictures, "read")
-    if is_one_array or is_one_file or not isinstance(pictures, Iterable):
+    is_one = isinstance(pictures, str | PathLike) or is_one_picture(pictures)
+    has_too_many_axes = isinstance(pictures, np.ndarray) and pictures.ndim > 4
+    if is_one or has_too_many_axes or not isinstance(pictures, Iterable):
         raise InputError(f"batch takes a list of pictures, not one {type(pictures).__name__}")
     locks: dict[int, AbstractContextManager[object]] = defaultdict(threading.Lock)
     keep = lasting if isinstance(pictures, list | tuple | np.ndarray) else as_it_is_now

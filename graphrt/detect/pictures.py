@@ -49,6 +49,13 @@ def read_picture(picture: Picture) -> Array:
     return decode(_file_bytes(picture), None)
 
 
+def is_one_picture(given: object) -> bool:
+    """In memory or as an open file. Most such are iterable too, but their rows, bytes or lines are no pictures."""
+    if isinstance(given, np.ndarray):
+        return given.ndim < 4
+    return isinstance(given, Image.Image | bytes | bytearray | memoryview) or hasattr(given, "read")
+
+
 def lasting(picture: Picture) -> Picture:
     """In a form that can be read again later. A file may be closed by then, and a buffer reused."""
     return picture if isinstance(picture, np.ndarray | Image.Image | str | PathLike) else _file_bytes(picture)

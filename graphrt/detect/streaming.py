@@ -8,10 +8,8 @@ from numbers import Integral, Real
 from os import PathLike
 from typing import Any
 
-import numpy as np
-from PIL import Image
-
 from graphrt.detect.detections import Detections
+from graphrt.detect.pictures import is_one_picture
 from graphrt.detect.reader import Reader
 from graphrt.detect.sources import Failure, Frame, find_sources
 from graphrt.detect.tracking import Trackers
@@ -31,7 +29,8 @@ def stream(
     if not (isinstance(timeout, Real) and timeout > 0):
         raise Error(f"timeout is {timeout!r}, expected a number of seconds above 0")
     for source in sources:
-        if isinstance(source, Mapping) or not (_is_name(source) or _is_picture(source) or isinstance(source, Iterable)):
+        is_source = _is_name(source) or is_one_picture(source) or isinstance(source, Iterable)
+        if isinstance(source, Mapping) or not is_source:
             expected = "a path, an address, a camera's number or an iterable of pictures"
             raise InputError(f"each source must be {expected}, got a {type(source).__name__}")
     trackers = Trackers() if track else None
@@ -63,7 +62,7 @@ def _in_frames(detect: _Detect, frames: Iterable[Frame | Failure]) -> Iterator[_
 
 def _in_pictures(detect: _Detect, pictures: Any, stride: int) -> Iterator[_InSequence]:
     """None is asked for before it is needed, and all on the caller's thread, as their maker may reuse one array."""
-    if _is_picture(pictures):
+    if is_one_picture(pictures):
         yield None, detect(pictures)
         return
     sequence = object()
@@ -85,10 +84,3 @@ def _tracked(found: Detections, sequence: object | None, trackers: Trackers | No
 
 def _is_name(source: object) -> bool:
     return isinstance(source, str | PathLike | Integral) and not isinstance(source, bool)
-
-
-def _is_picture(source: object) -> bool:
-    """Most of these are iterable too, but their rows, bytes or lines are no pictures."""
-    if isinstance(source, np.ndarray):
-        return source.ndim < 4
-    return isinstance(source, Image.Image | bytes | bytearray | memoryview) or hasattr(source, "read")

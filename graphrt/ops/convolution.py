@@ -149,7 +149,8 @@ class ConvTranspose(_Convolving, onnx=True):
             before = excess // 2 if self.auto_pad == "SAME_UPPER" else divide_round_up(excess, 2)
         if out < 1 or size < 1:
             raise GraphError(f"an axis of {size} gives an output of {out}")
-        limits.check("tensor_bytes", 4 * max(full, stride, dilation), "before it is cropped, one line takes {} bytes")
+        line_bytes = FLOAT.itemsize * max(full, stride, dilation)
+        limits.check("tensor_bytes", line_bytes, "before it is cropped, one line takes {} bytes")
         return SlidingAxis(size, kernel, stride, dilation, before, full - out - before, out)
 
     def infer(self, x: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:

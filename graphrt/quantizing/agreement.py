@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from graphrt.detect.boxes import areas, intersection
 from graphrt.detect.detections import Detections
 from graphrt.tensor import Array
 
@@ -39,15 +40,11 @@ def count_likeness(these: int, those: int) -> float:
 
 def _box_overlaps(these: Array, those: Array) -> Array:
     """IoU, with a pixel added to each side's length so that a box of no area equals itself."""
-    a = these.astype(np.float64)[:, None]
-    b = those.astype(np.float64)[None]
-
-    def area(low: Array, high: Array) -> Array:
-        product: Array = (high - low + 1).clip(0).prod(axis=-1)
-        return product
-
-    common = area(np.maximum(a[..., :2], b[..., :2]), np.minimum(a[..., 2:], b[..., 2:]))
-    overlaps: Array = common / (area(a[..., :2], a[..., 2:]) + area(b[..., :2], b[..., 2:]) - common).clip(1)
+    extra_pixel = np.array([0, 0, 1, 1], np.float64)
+    a = these[:, None] + extra_pixel
+    b = those + extra_pixel
+    common = areas(intersection(a, b))
+    overlaps: Array = common / (areas(a) + areas(b) - common).clip(1)
     return overlaps
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from graphrt.arithmetic import divide_round_up
-from graphrt.detect.description import Description, as_threshold
+from graphrt.detect.description import Description
 from graphrt.detect.detections import Detections
 from graphrt.detect.detector import Detector
 from graphrt.detect.labels import as_labels
@@ -133,9 +133,7 @@ def _with_defaults(description: Description, values: Mapping[str, object]) -> De
         name: replace(parameter, default=given[name], required=False) if name in given else parameter
         for name, parameter in description.parameters.items()
     }
-    rows = description.detections
-    if rows.threshold is not None and "conf" in given:
-        rows = replace(rows, threshold=as_threshold(given["conf"]))
+    rows = description.rows_at(given["conf"]) if "conf" in given else description.detections
     return replace(description, parameters=parameters, detections=rows)
 
 

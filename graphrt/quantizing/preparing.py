@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
 from graphrt import limits, ops
 from graphrt.backend.registry import FALLBACK, Preference
-from graphrt.errors import BackendError, GraphError
-from graphrt.folding import fold
+from graphrt.errors import GraphError
+from graphrt.folding import fold, no_subgraphs
 from graphrt.formats.parameters import Parameter, Parameters
 from graphrt.graph import Graph
 from graphrt.op import Node
@@ -61,7 +61,7 @@ def _bound_nodes(graph: Graph, targets: Collection[str]) -> set[str]:
 def _folded(graph: Graph, bound: Collection[str]) -> Graph:
     """As the scheduler starts, but nothing that depends on a size or a parameter is folded, and no constant grows."""
     preference = Preference(FALLBACK, fallback=False)
-    options = Options(1, _no_subgraphs, optimize=True, reuse_memory=True, debug_memory=False)
+    options = Options(1, no_subgraphs, optimize=True, reuse_memory=True, debug_memory=False)
 
     def fold_constant(node: Node, read_once: ReadOnce) -> Replacement:
         has_subgraph = any(isinstance(value, Graph) for value in node.op.attributes.values())
@@ -77,10 +77,6 @@ def _folded(graph: Graph, bound: Collection[str]) -> Graph:
 
     graph = simplify(rewrite(graph, fold_constant))
     return fold_affine(merge_patterns(graph, may_merge), may_merge)
-
-
-def _no_subgraphs(graph: Graph) -> NoReturn:
-    raise BackendError("a node with a graph inside is not folded")
 
 
 def _refuse_quantized(graph: Graph, place: str | None) -> None:

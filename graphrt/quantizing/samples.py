@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
-from PIL import Image
 
 from graphrt.detect.batches import naming
 from graphrt.detect.pictures import SUFFIXES as PICTURE_SUFFIXES
-from graphrt.detect.pictures import as_it_is_now, read_picture
+from graphrt.detect.pictures import as_it_is_now, is_one_picture, read_picture
 from graphrt.detect.sources import Failure, Source, find_sources, frames_of
 from graphrt.errors import Error, FileError, InputError, unknown
 from graphrt.formats.tensor_files import SUFFIXES, read_tensors
@@ -34,8 +33,7 @@ _TENSOR_SUFFIXES = (*SUFFIXES, ".npy")
 
 def as_entries(sources: object) -> list[Any]:
     """One source, or any iterable of them."""
-    is_one = isinstance(sources, str | PathLike | bytes | bytearray | memoryview | Mapping | Image.Image)
-    if is_one or hasattr(sources, "read") or (isinstance(sources, np.ndarray) and sources.ndim < 4):
+    if isinstance(sources, str | PathLike | Mapping) or is_one_picture(sources):
         return [sources]
     if not isinstance(sources, Iterable):
         raise InputError(f"the pictures are a {type(sources).__name__}, expected a path or a list")
